@@ -1,0 +1,56 @@
+"""Finds the GPU node whose driver, NCCL or settings differ.
+
+The names in `__all__`, and those in `configcheck.parsers.__all__`, are the public API.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from configcheck.api import collect, diff
+    from configcheck.collection.targets import Targets
+    from configcheck.errors import ConfigcheckError
+    from configcheck.facts import Absent, Fact, Found, Unknown
+    from configcheck.gating.api import gate, gate_or_raise
+    from configcheck.gating.result import GateClosed, GateResult
+    from configcheck.report import Finding, NodeReport, Report, Status, Verdict
+    from configcheck.snapshot import NodeSnapshot, Snapshot, WorkloadSnapshot
+    from configcheck.snapshot_file import load_snapshot
+
+__all__ = [
+    "Absent",
+    "ConfigcheckError",
+    "Fact",
+    "Finding",
+    "Found",
+    "GateClosed",
+    "GateResult",
+    "NodeReport",
+    "NodeSnapshot",
+    "Report",
+    "Snapshot",
+    "Status",
+    "Targets",
+    "Unknown",
+    "Verdict",
+    "WorkloadSnapshot",
+    "collect",
+    "diff",
+    "gate",
+    "gate_or_raise",
+    "load_snapshot",
+]
+
+_HOMES = ("errors", "facts", "report", "snapshot", "snapshot_file", "api", "gating.result", "gating.api")
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `configcheck --help` pays for none of it.
+    if name in __all__:
+        for home in _HOMES:
+            module = import_module(f"configcheck.{home}")
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'configcheck' has no attribute {name!r}")

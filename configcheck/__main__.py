@@ -1,0 +1,5 @@
+"""`python -m configcheck`."""
+
+from configcheck.commands.main import main
+
+main()

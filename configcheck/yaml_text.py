@@ -1,0 +1,134 @@
+"""Reads YAML and JSON within limits, keeping scalars as typed and remembering each key's line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import yaml
+
+from configcheck.errors import ConfigcheckError
+
+MAX_DEPTH = 64
+MAX_VALUES = 200_000
+KeyPath: TypeAlias = tuple[str | int, ...]
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    """Maps, lists, text and None."""
+    origin: str
+    lines: dict[KeyPath, int]
+
+    def error(self, path: KeyPath, message: str) -> ConfigcheckError:
+        """An error placed at the line of `path`, or of the nearest key above it."""
+        path = _folded(path)
+        while path and path not in self.lines:
+            path = path[:-1]
+        return ConfigcheckError(f"{self.origin}:{self.lines.get(path, 1)}: {message}")
+
+
+def read_as_text(text: str, origin: str) -> list[Document]:
+    """The documents in `text`, with every scalar as it was typed: 12.10 is not 12.1, and off is not false."""
+    documents = []
+    with _checked(text, origin) as clean:
+        for root in yaml.compose_all(clean, _Loader):
+            document = Document(None, origin, {(): root.start_mark.line + 1 if root.start_mark else 1})
+            if (data := _convert(root, (), document)) is not None:
+                documents.append(Document(data, origin, document.lines))
+    return documents
+
+
+def read_typed(text: str, origin: str) -> list[Any]:
+    """The documents in `text`, with numbers and booleans as such."""
+    with _checked(text, origin) as clean:
+        return [document for document in yaml.load_all(clean, _TypedLoader) if document is not None]
+
+
+class _TypedLoader(_Loader):  # type: ignore[misc,valid-type]
+    """Like kubectl, takes a date and a lone = for text."""
+
+
+for _tag in ("timestamp", "value"):
+    _TypedLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _TypedLoader.construct_yaml_str)
+
+
+@contextmanager
+def _checked(text: str, origin: str) -> Iterator[str]:
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not.
+    try:
+        _check_limits(text, origin)
+        yield text
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        advice = "; indent with spaces, and quote a value that starts with > < * ! or @"
+        advice = advice if isinstance(error, yaml.scanner.ScannerError) else ""
+        raise ConfigcheckError(f"{origin}:{line}: not valid YAML or JSON: {error.problem}{advice}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise ConfigcheckError(f"{origin}: not valid YAML or JSON: {str(error).splitlines()[0]}") from None
+
+
+def _check_limits(text: str, origin: str) -> None:
+    """Measures size and depth as they will be with every alias written out, before anything recurses."""
+    total = 0
+    anchored: dict[str | None, tuple[int, int]] = {}
+    unclosed: list[list[Any]] = []  # Each open collection's anchor, the total at its start, and its deepest level.
+    for event in yaml.parse(text, _Loader):
+        size, depth = 0, 0
+        place = f"{origin}:{event.start_mark.line + 1}"
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise ConfigcheckError(f"{place}: the alias *{event.anchor} is undefined or contains itself")
+            size, depth = anchored[event.anchor]
+        elif isinstance(event, yaml.ScalarEvent):
+            size = 1 + len(event.value) // 64
+            anchored[event.anchor] = (size, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            size = 1
+            anchored.pop(event.anchor, None)
+            unclosed.append([event.anchor, total, 0])
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start, deepest = unclosed.pop()
+            depth = deepest - len(unclosed)
+            anchored[anchor] = (total - start, depth)
+        total += size
+        if unclosed:
+            unclosed[-1][2] = max(unclosed[-1][2], len(unclosed) + depth)
+        if len(unclosed) + depth > MAX_DEPTH:
+            raise ConfigcheckError(f"{place}: nested too deeply: the limit is {MAX_DEPTH} levels")
+        if total > MAX_VALUES:
+            raise ConfigcheckError(f"{place}: too large: the limit is {MAX_VALUES:,} values, aliases included")
+
+
+def _convert(node: yaml.Node, path: KeyPath, document: Document) -> Any:
+    if node.tag.startswith("!"):  # As in an unquoted !=1.2, which YAML takes for a tag.
+        raise document.error(path, f'quote a value that starts with "!": {node.tag}')
+    if isinstance(node, yaml.ScalarNode):
+        return None if not node.style and node.value in _NULLS else node.value
+    if isinstance(node, yaml.SequenceNode):
+        document.lines.update({_folded((*path, i)): item.start_mark.line + 1 for i, item in enumerate(node.value)})
+        return [_convert(item, (*path, index), document) for index, item in enumerate(node.value)]
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise document.error(path, "a key must be plain text")
+        document.lines[_folded((*path, key.value))] = key.start_mark.line + 1
+        if key.value in own:
+            raise document.error((*path, key.value), f'duplicate key "{key.value}"')
+        sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        if key.value == "<<" and all(isinstance(source, yaml.MappingNode) for source in sources):
+            for source in sources:
+                merged = _convert(source, path, document) | merged
+        else:
+            own[key.value] = _convert(value, (*path, key.value), document)
+    return merged | own
+
+
+def _folded(path: KeyPath) -> KeyPath:
+    return tuple(step.lower() if isinstance(step, str) else step for step in path)
