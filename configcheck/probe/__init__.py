@@ -1,0 +1,1 @@
+"""Joins parsers' snippets into one script, and splits its output into facts."""

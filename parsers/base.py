@@ -1,0 +1,101 @@
+"""What a parser is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from configcheck.facts import Details, Fact
+from configcheck.probe.frames import Section
+from configcheck.text import one_line
+from configcheck.values import Kind
+
+
+class Scope(StrEnum):
+    NODE = "node"
+    WORKLOAD = "workload"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a run is to collect."""
+
+    facts: frozenset[str] = frozenset()
+    variables: frozenset[str] = frozenset()
+    """Vendor variables that a golden names."""
+    modules: frozenset[str] = frozenset()
+    """Kernel modules that a golden names."""
+    needs_workloads: bool = True
+    """False if only rules would look at workloads, so that no verdict depends on seeing them."""
+
+
+class Unreadable(Exception):
+    """Raised while parsing, this makes the fact unknown."""
+
+    def __init__(self, reason: str, details: Details | None = None) -> None:
+        super().__init__(reason)
+        self.details = details or {}
+
+
+class Output:
+    """What a parser's snippet printed, stderr included."""
+
+    def __init__(self, script: str, sections: Mapping[str, Section], wanted: Wanted) -> None:
+        self.section = sections[script]
+        self.wanted = wanted
+        self._sections = sections
+
+    @property
+    def text(self) -> str:
+        """The text of a snippet that ended with status 0. For any other, asking makes the fact unknown."""
+        if self.section.problem:
+            raise Unreadable(self.section.problem)
+        if self.section.status:
+            raise Unreadable(one_line(self.section.text) or f"the command ended with status {self.section.status}")
+        return self.section.text
+
+    @property
+    def file(self) -> tuple[str, str] | None:
+        """The path and the text that `show` printed; None if there is no such file."""
+        path, _, text = self.text.partition("\n")
+        return (path, text) if path else None
+
+    @property
+    def records(self) -> list[list[str]]:
+        """The lines that `record` printed."""
+        return [line.split("\t") for line in self.text.split("\n") if line]
+
+    def of(self, script: str) -> "Output":
+        """The output of one of the parser's `also_reads`."""
+        return Output(script, self._sections, self.wanted)
+
+
+class Parser(ABC):
+    """A fact: a POSIX sh snippet that gathers, and a pure function that decides. The docstring describes the fact."""
+
+    name: str
+    scope: Scope = Scope.NODE
+    kind: Kind = Kind.TEXT
+    script: str
+    fix: str = "Bring it in line with the expected value."
+
+    also_reads: tuple[str, ...] = ()
+    """Other snippets whose output `parse` needs."""
+    libraries: tuple[Path, ...] = ()
+    """Files of shell functions that the snippets call."""
+    same_in_containers: bool = False
+    """A node fact that any container on the node shows as well."""
+    node_info: str = ""
+    """The field of a Kubernetes Node's status.nodeInfo that holds the fact, where there is a Node."""
+    comparable: bool = True
+    """False if healthy nodes differ in it, so that peers, history and captured goldens leave it out."""
+    volatile: bool = False
+    """It changes from second to second, and is read only when a check asks for it."""
+
+    @abstractmethod
+    def parse(self, output: Output) -> Fact: ...
+
+
+def shell_libraries(*names: str) -> tuple[Path, ...]:
+    return tuple(Path(__file__).with_name(name) for name in names)

@@ -1,0 +1,42 @@
+"""Limits that a workload runs under."""
+
+from configcheck.facts import Absent, Fact, Found, Unknown, combine
+from configcheck.parsers.base import Output, Parser, Scope
+from configcheck.parsers.process_views import SETTINGS_SCRIPT, views
+from configcheck.parsers.settings import WorkloadParser
+from configcheck.values import Kind
+
+
+class MemlockLimit(WorkloadParser):
+    """The soft limit on locked memory, in bytes, or `unlimited`."""
+
+    name = "memlockLimit"
+    kind = Kind.NUMBER
+    script = SETTINGS_SCRIPT
+    fix = "Raise LimitMEMLOCK for the container runtime or slurmd, or ulimit -l in the job."
+
+    def parse(self, output: Output) -> Fact:
+        parts: list[tuple[str, Fact]] = []
+        for view in views(output)[0]:
+            limits = view.values("memlock")
+            parts.append((view.pids[0], Found(limits[0], "ulimit -l") if limits else Unknown("/proc shows no limits")))
+        return combine(parts, "pid")
+
+
+class ShmSize(Parser):
+    """The size of /dev/shm, in bytes."""
+
+    name = "shmSize"
+    scope = Scope.WORKLOAD
+    kind = Kind.NUMBER
+    script = 'resolve /dev/shm || exit 0; stat -f -c "%b %S" "$FILE"'
+    fix = "Mount an emptyDir with medium: Memory at /dev/shm."
+
+    def parse(self, output: Output) -> Fact:
+        match output.text.split():
+            case []:
+                return Absent("there is no /dev/shm")
+            case [blocks, size] if blocks.isdecimal() and size.isdecimal():
+                return Found(int(blocks) * int(size), "/dev/shm")
+            case _:
+                return Unknown("stat gave no size for /dev/shm")

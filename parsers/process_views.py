@@ -1,0 +1,45 @@
+"""Splits the output of `each_process` in processes.sh."""
+
+from dataclasses import dataclass, field
+
+from configcheck.parsers.base import Output, Unreadable
+
+SETTINGS_SCRIPT = "workload_settings"
+LIBRARIES_SCRIPT = "workload_libraries"
+
+
+@dataclass
+class View:
+    """What was printed for some processes that are alike."""
+
+    pids: list[str] = field(default_factory=list)
+    records: list[list[str]] = field(default_factory=list)
+
+    def values(self, kind: str) -> list[str]:
+        return ["\t".join(record[1:]) for record in self.records if record[0] == kind]
+
+    @property
+    def running(self) -> bool:
+        return self.pids[0].isdigit()
+
+
+def views(output: Output) -> tuple[list[View], View]:
+    """The views of the processes, and what was printed for the container as a whole."""
+    by_number: dict[str, View] = {}
+    container = current = View()
+    for record in output.records:
+        if record[0] == "process" and len(record) == 3:
+            current = by_number.setdefault(record[2], View())
+            current.pids.append(record[1])
+        elif record == ["container"]:
+            current = container
+        else:
+            current.records.append(record)
+    if not by_number:
+        raise Unreadable("the probe listed no process")
+    return list(by_number.values()), container
+
+
+def view_of(pid: str, candidates: list[View]) -> View:
+    """Another section's view of a process. The sections run side by side, so one may have missed it."""
+    return next((view for view in candidates if pid in view.pids), candidates[0])

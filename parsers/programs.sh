@@ -1,0 +1,91 @@
+# shellcheck shell=dash
+# Finds and runs the node's own programs, wherever the platform keeps them. docs/facts.md gives the sources.
+
+# The GPU Operator's driver container publishes a whole root of its own here.
+DRIVER_ROOT=/run/nvidia/driver
+PROGRAM_DIRS="$DRIVER_ROOT/usr/bin /home/kubernetes/bin/nvidia/bin /opt/nvidia/bin /usr/local/nvidia/bin /usr/bin
+/usr/sbin /usr/local/bin /bin /usr/local/nvidia/toolkit /home/kubernetes/bin/nvidia/toolkit /home/kubernetes/bin"
+DRIVER_LIBRARY_DIRS="$DRIVER_ROOT/usr/lib/x86_64-linux-gnu $DRIVER_ROOT/usr/lib/aarch64-linux-gnu $DRIVER_ROOT/usr/lib64
+/home/kubernetes/bin/nvidia/lib64 /opt/nvidia/lib64 /usr/local/nvidia/lib64
+/usr/lib/x86_64-linux-gnu /usr/lib/aarch64-linux-gnu /usr/lib64 /usr/lib"
+
+# find_program NAME...: sets PROGRAM to the node's path of the first that is installed.
+find_program() {
+  local name dir closed=''
+  for name; do
+    if [ -z "$ROOT" ] && [ ! -e "$DRIVER_ROOT/usr/bin/$name" ] && PATH=$OWN_PATH command -v "$name" >/dev/null; then
+      PROGRAM=$(PATH=$OWN_PATH command -v "$name")
+      return 0
+    fi
+    for dir in $PROGRAM_DIRS; do
+      PROGRAM=$dir/$name
+      if resolve "$PROGRAM"; then [ -d "$FILE" ] || return 0; elif denied; then closed=$dir; fi
+    done
+  done
+  [ -z "$closed" ] || { echo "$closed: Permission denied; try --sudo"; exit 126; }
+  return 1
+}
+
+# has_interpreter DIR: whether DIR is a root in which programs can start.
+has_interpreter() {
+  local ROOT="$1"
+  resolve /lib64/ld-linux-x86-64.so.2 || resolve /lib/ld-linux-aarch64.so.1 || resolve /bin/sh
+}
+
+# run_program ARGUMENT...: runs PROGRAM in the root whose libraries it was linked against, if this user may.
+run_program() {
+  local root="$ROOT" path="$PROGRAM" libraries=''
+  case $PROGRAM in
+    "$DRIVER_ROOT"/*) resolve $DRIVER_ROOT; root=$FILE; path=${PROGRAM#"$DRIVER_ROOT"} ;;
+    */nvidia/bin/*) libraries=${PROGRAM%/bin/*}/lib64 ;;
+  esac
+  if [ -n "$root" ] && has_interpreter "$root" && chroot / true 2>/dev/null; then
+    LD_LIBRARY_PATH=$libraries chroot "$root" "$path" "$@"
+    return
+  fi
+  resolve "$PROGRAM"
+  libraries=${libraries:+$ROOT$libraries}
+  [ -n "$root" ] || [ -z "${OWN_LIBRARY_PATH#*=}" ] || libraries=${libraries:+$libraries:}${OWN_LIBRARY_PATH#*=}
+  LD_LIBRARY_PATH=$libraries "$FILE" "$@"
+}
+
+# program_version NAME ARGUMENT: prints the program's path and its answer; nothing if it is not installed.
+program_version() {
+  find_program "$1" || return 0
+  echo "$PROGRAM"
+  run_program "$2"
+}
+
+nvidia_smi() {
+  find_program nvidia-smi || { echo "not installed"; exit 127; }
+  run_program "$@"
+}
+
+# driver_libraries: the real names of the user-space driver, from the first directory that has it.
+driver_libraries() {
+  local dir name file found=''
+  for dir in $DRIVER_LIBRARY_DIRS; do
+    for name in libnvidia-ml libcuda; do
+      if real_path "$dir/$name.so.1"; then
+        record linked "${FILE#"$ROOT"}"
+        found=1
+      elif resolve "$dir"; then
+        for file in "$FILE/$name".so.*.*; do
+          [ ! -e "$file" ] || { record unlinked "${file#"$ROOT"}"; found=1; }
+        done
+      fi
+    done
+    [ -z "$found" ] || return 0
+  done
+}
+
+# gpu_devices: the GPUs that the kernel has, and those that this container or Slurm step may open.
+gpu_devices() {
+  local gpu
+  if resolve /proc/driver/nvidia/gpus; then
+    for gpu in "$FILE"/*; do [ ! -e "$gpu" ] || record kernel "${gpu##*/}"; done
+  fi
+  [ -z "$ROOT" ] || return 0
+  [ -n "${SLURM_JOB_ID-}${KUBERNETES_SERVICE_HOST-}" ] || [ -e /.dockerenv ] || [ -e /run/.containerenv ] || return 0
+  for gpu in /dev/nvidia[0-9]*; do [ ! -r "$gpu" ] || record allowed "$gpu"; done
+}

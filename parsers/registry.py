@@ -1,0 +1,96 @@
+"""All parsers: ours, and those that installed packages add."""
+
+import re
+from functools import cache, lru_cache
+from importlib.metadata import entry_points
+
+from configcheck.errors import ConfigcheckError
+from configcheck.parsers import driver, gpu, gpu_memory, kernel, limits, nccl, network, os_release, software
+from configcheck.parsers.base import Parser, Scope
+from configcheck.parsers.cuda import CudaRuntimeVersion
+from configcheck.parsers.settings import NcclConfigs, VisibleDevices
+
+ENTRY_POINT_GROUP = "configcheck.parsers"
+SETTINGS = NcclConfigs.name
+
+_BUILT_IN: tuple[type[Parser], ...] = (
+    os_release.CosVersion,
+    os_release.OsId,
+    os_release.OsVersion,
+    kernel.KernelVersion,
+    kernel.KernelModules,
+    driver.GpuDriverVersion,
+    driver.DriverLibraryVersion,
+    driver.CudaVersion,
+    gpu.GpuModel,
+    gpu.GpuCount,
+    gpu.VbiosVersion,
+    gpu.PersistenceMode,
+    gpu.EccMode,
+    gpu.MigMode,
+    gpu_memory.GpuMemoryUsed,
+    nccl.NodeNcclVersion,
+    nccl.WorkloadNcclVersion,
+    nccl.NodePluginVersion,
+    nccl.WorkloadPluginVersion,
+    NcclConfigs,
+    CudaRuntimeVersion,
+    VisibleDevices,
+    limits.MemlockLimit,
+    limits.ShmSize,
+    software.FabricManagerVersion,
+    software.ContainerToolkitVersion,
+    software.OfedVersion,
+    software.EfaVersion,
+    software.KubeletVersion,
+    software.ContainerRuntime,
+    network.NicFirmware,
+    network.RdmaPortsActive,
+)
+FAMILIES: dict[str, type[kernel.Sysctl] | type[network.Mtu]] = {"sysctl": kernel.Sysctl, "mtu": network.Mtu}
+"""Facts named FAMILY.KEY, which are read when a golden names them."""
+
+
+@cache
+def all_parsers() -> dict[str, tuple[Parser, ...]]:
+    """Each fact's parsers: two for a fact of both scopes."""
+    parsers: dict[str, tuple[Parser, ...]] = {}
+    for parser in [*(parser_class() for parser_class in _BUILT_IN), *_installed()]:
+        if any(other.scope is parser.scope for other in parsers.get(parser.name, ())):
+            raise ConfigcheckError(f'an installed parser takes the name "{parser.name}", which is in use')
+        parsers[parser.name] = (*parsers.get(parser.name, ()), parser)
+    return parsers
+
+
+@lru_cache(maxsize=1024)
+def parsers_of(name: str) -> tuple[Parser, ...]:
+    """A fact's parsers; none if there is no such fact."""
+    family, _, key = name.partition(".")
+    if family in FAMILIES and re.fullmatch(r"\w[\w/.@-]{0,200}", key, re.ASCII) and ".." not in key:
+        return (FAMILIES[family](key),)
+    return all_parsers().get(name, ())
+
+
+def parsers_in(scope: Scope, facts: frozenset[str]) -> list[Parser]:
+    ordered = [name for name in all_parsers() if name in facts] + sorted(facts - all_parsers().keys())
+    return [parser for name in ordered for parser in parsers_of(name) if parser.scope is scope]
+
+
+def stable_facts() -> frozenset[str]:
+    """What a snapshot holds unless it is asked for more or less."""
+    return frozenset(name for name, parsers in all_parsers().items() if not parsers[0].volatile)
+
+
+def _installed() -> list[Parser]:
+    parsers = []
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            loaded = entry.load()
+            parser = loaded() if isinstance(loaded, type) else loaded
+            if not isinstance(parser, Parser) or not re.fullmatch(r"[A-Za-z]\w*", parser.name) or not parser.script:
+                raise TypeError("it must be a Parser with a one-word name and a script")
+            parser.scope = Scope(parser.scope)
+        except Exception as error:
+            raise ConfigcheckError(f'cannot load the parser "{entry.name}" ({entry.value}): {error}') from error
+        parsers.append(parser)
+    return parsers
