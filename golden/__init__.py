@@ -1,0 +1,1 @@
+"""What the facts should be: the golden format, its sources and the built-in catalogue."""

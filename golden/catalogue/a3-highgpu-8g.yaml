@@ -1,0 +1,28 @@
+schemaVersion: 1
+name: a3-highgpu-8g
+description: Google A3 High (H100), GPUDirect-TCPX
+sources:
+  - {url: "https://github.com/GoogleCloudPlatform/container-engine-accelerators/blob/992db81257553607f1477945f1b3219632991829/gpudirect-tcpx/nccl-config.yaml", commit: 992db81257553607f1477945f1b3219632991829}
+match: {node.kubernetes.io/instance-type: a3-highgpu-8g}
+facts:
+  gpuCount: 8
+ncclConfigs:
+  # Interface names vary by install.
+  NCCL_SOCKET_IFNAME: {present: true}
+  NCCL_GPUDIRECTTCPX_CTRL_DEV: {present: true}
+  NCCL_GPUDIRECTTCPX_SOCKET_IFNAME: {regex: '[^,]+(,[^,]+){3}'}
+  NCCL_GPUDIRECTTCPX_TX_BINDINGS: {present: true}
+  NCCL_GPUDIRECTTCPX_RX_BINDINGS: {present: true}
+  NCCL_GPUDIRECTTCPX_PROGRAM_FLOW_STEERING_WAIT_MICROS: 500000
+  NCCL_ALGO: Ring,Tree
+  NCCL_PROTO: Simple
+  NCCL_CROSS_NIC: 0
+  NCCL_NET_GDR_LEVEL: PIX
+  NCCL_P2P_PXN_LEVEL: 0
+  NCCL_DYNAMIC_CHUNK_SIZE: 524288
+  NCCL_P2P_NET_CHUNKSIZE: 524288
+  NCCL_P2P_PCI_CHUNKSIZE: 524288
+  NCCL_P2P_NVL_CHUNKSIZE: 1048576
+  NCCL_BUFFSIZE: 4194304
+  NCCL_NSOCKS_PERTHREAD: 4
+  NCCL_SOCKET_NTHREADS: 1

@@ -1,0 +1,20 @@
+schemaVersion: 1
+name: a4-highgpu-8g
+description: Google A4 (B200), gIB
+sources:
+  - {url: "https://github.com/GoogleCloudPlatform/cluster-toolkit/blob/1047080375afbb44da4b596be314634e7486af4a/examples/machine-learning/a4-highgpu-8g/a4high-vm.yaml", commit: 1047080375afbb44da4b596be314634e7486af4a}
+  - {url: "https://github.com/GoogleCloudPlatform/cluster-toolkit/blob/1047080375afbb44da4b596be314634e7486af4a/examples/gke-a4/nccl-jobset-example.yaml", commit: 1047080375afbb44da4b596be314634e7486af4a}
+match: {node.kubernetes.io/instance-type: a4-highgpu-8g}
+facts:
+  gpuCount: 8
+ncclConfigs:
+  NCCL_NET: {equals: gIB, optional: true}  # The GKE example sets it, and the VM example does not.
+  NCCL_CROSS_NIC: 0
+  NCCL_NET_GDR_LEVEL: PIX
+  NCCL_P2P_NET_CHUNKSIZE: 131072
+  NCCL_NVLS_CHUNKSIZE: 524288
+  NCCL_IB_ADAPTIVE_ROUTING: 1
+  NCCL_IB_QPS_PER_CONNECTION: 4
+  NCCL_IB_TC: 52
+  NCCL_IB_FIFO_TC: 84
+  NCCL_TUNER_CONFIG_PATH: {present: true}  # Its path varies by install.

@@ -1,0 +1,139 @@
+"""What a golden asks of one fact or setting."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from configcheck.parsers.base import Scope
+from configcheck.values import VERSION_KINDS, Kind, equal, order, starts_with, version_numbers
+
+Condition = Callable[[str], bool]
+
+_ORDERS = {">=": (0, 1), "<=": (-1, 0), "==": (0,), "!=": (-1, 1), ">": (1,), "<": (-1,), "=": (0,)}
+_BOUND = re.compile(r"(>=|<=|==|!=|>|<|=)\s*(-?\w[^\s,<>=]*)[\s,]*")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    expected: str
+    """The check in words."""
+    conditions: tuple[Condition, ...] = ()
+    absent: bool = False
+    optional: bool = False
+    required: bool = True
+    scope: Scope | None = None
+    recommended: "Check | None" = None
+    mentions: tuple[str, ...] = ()
+    """The values that it spells out."""
+    _results: dict[str, bool] = field(default_factory=dict, repr=False, compare=False)
+
+    def holds(self, value: str | None) -> bool:
+        """Whether a value satisfies it; None is an absent fact."""
+        if value is None:
+            return self.absent or self.optional
+        if value not in self._results:
+            self._results[value] = not self.absent and all(condition(value) for condition in self.conditions)
+        return self._results[value]
+
+
+def build_check(name: str, kind: Kind, spec: dict[str, Any]) -> Check:
+    """The check for a long form. Raises ValueError if it could never hold, or never fail."""
+    parts: list[tuple[str, Condition]] = []
+    if (text := spec.get("value")) is not None:
+        parts.append((text, _short_form(kind, text)))
+    if (text := spec.get("equals")) is not None:
+        parts.append((text, _equals(kind, text)))
+    if choices := spec.get("oneOf"):
+        options = [_short_form(kind, choice) for choice in choices]
+        parts.append((" or ".join(choices), lambda value: any(option(value) for option in options)))
+    if (text := spec.get("range")) is not None:
+        parts.append((text, _range(kind, text)))
+    if (text := spec.get("wildcard")) is not None:
+        parts.append((text, _wildcard(kind, text)))
+    if (text := spec.get("regex")) is not None:
+        parts.append((f"/{text}/", _regex(text)))
+    elements = [spec["contains"]] if isinstance(spec.get("contains"), str) else spec.get("contains") or []
+    parts += [(f"contains {element}", _contains(kind, element)) for element in elements]
+
+    absent = spec.get("absent") is True or spec.get("present") is False
+    present = spec.get("present") is True or spec.get("absent") is False
+    if absent and (parts or present):
+        raise ValueError("it cannot both be absent and have a value; use optional: true")
+    if not parts and not absent and (not present or spec.get("optional")):
+        raise ValueError("it asks for nothing: give a value, oneOf, range, regex, contains, absent or present")
+    required = spec.get("severity") != "warn"
+    recommended = None
+    if (text := spec.get("recommended")) is not None:
+        recommended = Check(name, text, (_short_form(kind, text),), optional=True, required=False)
+    return Check(
+        name,
+        " and ".join(words or '""' for words, _ in parts) or ("absent" if absent else "present"),
+        tuple(condition for _, condition in parts),
+        absent=absent,
+        optional=bool(spec.get("optional")),
+        required=required,
+        scope=Scope(spec["scope"]) if spec.get("scope") else None,
+        recommended=recommended,
+        mentions=(*filter(None, (spec.get("value"), spec.get("equals"))), *(choices or ()), *elements),
+    )
+
+
+def _short_form(kind: Kind, text: str) -> Condition:
+    if kind is not Kind.SETTING and text.lstrip().startswith(tuple(_ORDERS)):
+        return _range(kind, text)
+    if kind in VERSION_KINDS and "*" in text:
+        return _wildcard(kind, text)
+    return _equals(kind, text)
+
+
+def _equals(kind: Kind, text: str) -> Condition:
+    if kind is not Kind.SETTING and not text.strip(", "):
+        raise ValueError("the value is empty; to ask that it is not there, write {absent: true}")
+    if kind is Kind.VERSION and not (version_numbers(text) and re.fullmatch(r"\s*\w[^,]*", text)):
+        raise ValueError(f'"{text}" is not a version, a range such as ">=1.2,<2" or a wildcard such as 1.2.*')
+    return lambda value: equal(kind, value, text)
+
+
+def _range(kind: Kind, text: str) -> Condition:
+    bounds = _BOUND.findall(text)
+    if not bounds or _BOUND.sub("", text).strip():
+        raise ValueError(f'"{text}" is not a range such as ">=550.90.07,<580"')
+    for _, bound in bounds:
+        if "*" in bound or order(kind, bound, bound) is None:
+            raise ValueError(f'"{bound}" cannot be a bound for this fact')
+    return lambda value: all(order(kind, value, bound) in _ORDERS[operator] for operator, bound in bounds)
+
+
+def _wildcard(kind: Kind, text: str) -> Condition:
+    if kind is Kind.SETTING:
+        return lambda value: fnmatchcase(value, text)
+    stem = text.removesuffix(".*")
+    if kind in VERSION_KINDS and "*" not in stem:
+        return lambda value: starts_with(kind, value, stem)
+    return lambda value: fnmatchcase(value.lower(), text.lower())
+
+
+def _regex(text: str) -> Condition:
+    try:
+        pattern = re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"bad regex: {error}") from None
+    return lambda value: pattern.fullmatch(value) is not None
+
+
+def _contains(kind: Kind, element: str) -> Condition:
+    if not element:
+        raise ValueError('"contains" needs an element')
+    if kind is Kind.NAMES:
+        return _equals(kind, element)
+    if kind is Kind.TEXT:
+        return lambda value: element.casefold() in value.casefold()
+    wanted = _path(element)
+    return lambda value: any(wanted == _path(part) for split in (r"[,]", r"[:;,]") for part in re.split(split, value))
+
+
+def _path(text: str) -> str:
+    return re.sub(r"/+", "/", text).removesuffix("/")

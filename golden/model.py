@@ -1,0 +1,76 @@
+"""A loaded golden, and the choice among several."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from configcheck.errors import ConfigcheckError
+from configcheck.golden.checks import Check
+from configcheck.labels import Requirement, selects
+from configcheck.snapshot import INSTANCE_TYPE, NodeSnapshot
+
+
+@dataclass(frozen=True)
+class CheckSet:
+    name: str
+    facts: tuple[Check, ...]
+    settings: tuple[Check, ...]
+
+
+@dataclass(frozen=True)
+class Waiver:
+    fact: str
+    nodes: frozenset[str] | None
+    selector: tuple[Requirement, ...]
+    reason: str
+    expires: date
+
+    def is_for(self, node: NodeSnapshot) -> bool:
+        return (self.nodes is None or node.name in self.nodes) and selects(self.selector, node.labels)
+
+    def covers(self, fact: str) -> bool:
+        return fact == self.fact or fact.startswith(f"{self.fact}.")
+
+
+@dataclass(frozen=True)
+class Golden:
+    name: str
+    match: dict[str, frozenset[str]]
+    always: CheckSet
+    alternatives: tuple[CheckSet, ...]
+    extra_settings: str
+    rules: dict[str, str]
+    waivers: tuple[Waiver, ...]
+    document: dict[str, Any] = field(repr=False)
+    """The file's form, with `extends` merged in."""
+
+    @property
+    def check_sets(self) -> tuple[CheckSet, ...]:
+        return (self.always, *self.alternatives)
+
+    def fits(self, node: NodeSnapshot, if_unlabelled: bool = False) -> bool:
+        labels = {INSTANCE_TYPE: node.instance_type} | node.labels if node.instance_type else node.labels
+        return all(
+            labels[key].lower() in values if key in labels else if_unlabelled for key, values in self.match.items()
+        )
+
+
+@dataclass(frozen=True)
+class GoldenSet:
+    """What one `--golden` names."""
+
+    goldens: tuple[Golden, ...]
+    single: bool = False
+    """One file was named, so it is also for nodes that lack the labels of its `match`."""
+    forced: bool = False
+    """A built-in was named, so it is for every node."""
+
+    def for_node(self, node: NodeSnapshot) -> Golden | None:
+        """The golden that matches the node by the most labels."""
+        fitting = [golden for golden in self.goldens if self.forced or golden.fits(node, self.single)]
+        fitting.sort(key=lambda golden: -len(golden.match))
+        if len(fitting) > 1 and len(fitting[0].match) == len(fitting[1].match):
+            raise ConfigcheckError(
+                f'the goldens "{fitting[0].name}" and "{fitting[1].name}" both match {node.name}; narrow their match'
+            )
+        return fitting[0] if fitting else None

@@ -1,0 +1,32 @@
+"""Writes goldens as YAML."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from configcheck.golden.model import Golden
+from configcheck.parsers.registry import SETTINGS
+
+
+def to_yaml(golden: Golden) -> str:
+    """The golden with `extends` merged in, and short forms where they say the same."""
+    return yaml.safe_dump(_shortened(golden.document), sort_keys=False, allow_unicode=True, width=120)
+
+
+def scalar(text: str) -> str:
+    """Text as a YAML scalar that reads back the same, also inside {} or []."""
+    plain = re.fullmatch(r"[\w/][\w./+-]*( [\w./+-]+)*", text, re.ASCII) and text.lower() != "null"
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _shortened(holder: dict[str, Any]) -> dict[str, Any]:
+    result = {key: value for key, value in holder.items() if value}
+    for section in result.keys() & {"facts", SETTINGS}:
+        result[section] = {
+            name: spec["value"] if set(spec) == {"value"} else spec for name, spec in result[section].items()
+        }
+    if "anyOf" in result:
+        result["anyOf"] = [_shortened(alternative) for alternative in result["anyOf"]]
+    return result
