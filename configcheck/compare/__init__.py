@@ -1,0 +1,1 @@
+"""From a snapshot to a report. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Rules: facts that do not fit together, whatever the golden says."""

@@ -1,0 +1,83 @@
+"""Which GPUs CUDA_VISIBLE_DEVICES names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from configcheck.facts import Found, text_of
+from configcheck.report import Finding
+from configcheck.rules.base import Rule, found
+from configcheck.snapshot import NodeSnapshot
+
+_NO_DEVICES = ("", "-1", "nodevfiles", "none")
+
+
+@dataclass
+class Selection:
+    """Each device is a GPU's index, or GPU/DEVICE for a MIG device."""
+
+    devices: list[str] = field(default_factory=list)
+    problem: str = ""
+    """What is certainly wrong."""
+    doubt: str = ""
+    """What could not be told."""
+
+
+def select_devices(setting: str, count: Found, limit: int | None = None) -> Selection:
+    """The devices that a list of indexes, UUIDs or their prefixes, and MIG names stands for."""
+    uuids = count.details.get("uuids", [])
+    total = int(text) if (text := text_of(count.value)).isdecimal() else len(uuids)
+    total = min(total, limit or total)
+    mig = {
+        entry.split()[0]: "/".join(entry.split()[1:]) for entry in count.details.get("migDevices", []) if entry.strip()
+    }
+    gpus = {uuid: str(index) for index, uuid in enumerate(uuids)}
+    selection = Selection()
+    for entry in () if setting.strip().lower() in _NO_DEVICES else setting.strip().removesuffix(",").split(","):
+        entry = entry.strip()
+        if entry.isdecimal():
+            if len(entry) > 6 or int(entry) >= max(total, len(mig)):
+                selection.problem = f"names GPU {entry}, and there are {total}"
+                break
+            device = str(int(entry))
+        elif entry == "-1":  # The documented way to end the list.
+            break
+        else:
+            # Before driver 470, a MIG device was MIG-<GPU's UUID>/<instance>/<instance>.
+            old_style = entry.startswith("MIG-GPU-")
+            known = mig if entry.startswith("MIG-") and not old_style else gpus
+            prefix = entry.removeprefix("MIG-").partition("/")[0] if old_style else entry
+            if not known and entry.startswith(("GPU-", "MIG-")) and (known is gpus or "partitioned" in count.details):
+                selection.doubt = f"which GPU {entry} is cannot be told"
+                continue
+            matches = [
+                device for uuid, device in known.items() if len(prefix) > 4 and uuid.lower().startswith(prefix.lower())
+            ]
+            if len(matches) != 1:
+                selection.problem = f'names "{entry}", which is {"more than one GPU" if matches else "not there"}'
+                break
+            device = matches[0] + ("/" + entry.partition("/")[2].replace("/", ":") if old_style else "")
+        if device in selection.devices:
+            selection.problem = f"names GPU {device} twice"
+            break
+        selection.devices.append(device)
+    return selection
+
+
+class VisibleDevices(Rule):
+    """`CUDA_VISIBLE_DEVICES` names a GPU that is not there, or one twice."""
+
+    name = "visibleDevices"
+    needs = ("gpuCount", "visibleDevices")
+    fix = "Name each GPU once, counting from 0 among those that the job is given; or unset it."
+    source = "https://docs.nvidia.com/cuda/cuda-c-programming-guide/ (CUDA Environment Variables)"
+
+    def check(self, node: NodeSnapshot) -> Iterator[Finding]:
+        for count in found(node.fact("gpuCount")):
+            for workload in node.workloads:
+                for setting in found(workload.fact("visibleDevices")):
+                    value = text_of(setting.value)
+                    selection = select_devices(value, count, len(setting.details.get("devices", ())))
+                    if selection.problem:
+                        yield self.fired(f"{setting.source.split(' ')[0]} {selection.problem}", workload, actual=value)
+                    elif not selection.doubt:
+                        yield self.held()
