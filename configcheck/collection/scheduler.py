@@ -1,0 +1,92 @@
+"""Runs probes side by side, so that no target can hold up the others or the run."""
+
+import logging
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from configcheck.transports.base import TransportError
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[int, int], None]
+"""Called with how many probes are done, and how many there are."""
+
+_Outcome = Callable[[], None] | TransportError
+
+ROUNDS = 3
+_GRACE_SECONDS = 2
+"""For a transport to report its own timeout, which says more than ours."""
+
+
+@dataclass(eq=False)
+class Job:
+    name: str
+    attempt: Callable[[float], Callable[[], None]]
+    """Probes within the given seconds, and returns what stores the result."""
+    give_up: Callable[[TransportError], None]
+    spent: float = 0
+
+
+def run_jobs(jobs: Sequence[Job], parallel: int, timeout: float, progress: Progress | None) -> None:
+    """Each job has `timeout` for all its attempts together. Each round of retries has a quarter of the workers."""
+    done = 0
+    if progress:
+        progress(done, len(jobs))
+    waiting = list(jobs)
+    for rounds_left in reversed(range(ROUNDS)):
+        again: list[Job] = []
+        for job, outcome in _round(waiting, parallel, timeout):
+            if not isinstance(outcome, TransportError):
+                outcome()
+            elif outcome.retry and rounds_left and job.spent < timeout / 2:
+                log.info("%s: %s; will retry", job.name, outcome)
+                again.append(job)
+                continue
+            else:
+                log.info("%s: %s", job.name, outcome)
+                job.give_up(outcome)
+            done += 1
+            if progress:
+                progress(done, len(jobs))
+        if not again:
+            return
+        waiting, parallel = again, max(1, parallel // 4)
+        time.sleep(min(0.5, timeout / 20))
+
+
+def _round(jobs: list[Job], parallel: int, timeout: float) -> Iterator[tuple[Job, _Outcome]]:
+    """Results are stored by the caller's thread only, so one that comes after its deadline changes nothing."""
+    outcomes: queue.SimpleQueue[tuple[Job, _Outcome]] = queue.SimpleQueue()
+    waiting = deque(jobs)
+    started: dict[Job, float] = {}
+
+    def work(job: Job) -> None:
+        try:
+            outcomes.put((job, job.attempt(timeout - job.spent)))
+        except TransportError as error:
+            outcomes.put((job, error))
+        except Exception as error:
+            log.debug("%s failed", job.name, exc_info=True)
+            outcomes.put((job, TransportError(f"{type(error).__name__}: {error}")))
+
+    def deadline(job: Job) -> float:
+        return started[job] + timeout - job.spent + _GRACE_SECONDS
+
+    while waiting or started:
+        while waiting and len(started) < parallel:
+            job = waiting.popleft()
+            started[job] = time.monotonic()
+            # A daemon, unlike a pool's thread, is not waited for at exit if it is stuck.
+            threading.Thread(target=work, args=(job,), daemon=True).start()
+        first = min(started, key=deadline)
+        try:
+            job, outcome = outcomes.get(timeout=max(0, deadline(first) - time.monotonic()))
+        except queue.Empty:
+            job, outcome = first, TransportError(f"no answer in {timeout:.0f} s")
+        if job in started:
+            job.spent += time.monotonic() - started.pop(job)
+            yield job, outcome

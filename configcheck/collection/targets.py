@@ -1,0 +1,42 @@
+"""Which nodes to check, and how to reach them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from configcheck.defaults import MAX_AGE, PARALLEL, PROBE_IMAGE, TIMEOUT
+from configcheck.snapshot import Snapshot
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets:
+    """Each field is the command-line option of the same name; docs/commands.md describes them."""
+
+    nodes: Sequence[str] | str = ()
+    """Names, comma lists or hostlists."""
+    selector: str | None = None
+    all_nodes: bool = False
+    snapshot: Snapshot | PathLike | None = None
+    """`--from`: stands in for the cluster."""
+    via: str = "auto"
+
+    kubeconfig: PathLike | None = None
+    context: str | None = None
+    namespace: str | None = None
+    pods: Sequence[str] | str = ()
+    container: str | None = None
+    workloads: bool = True
+    exec_selector: str | None = None
+    probe_image: str = PROBE_IMAGE
+    max_age: float = MAX_AGE
+
+    host_root: PathLike | None = None
+    ssh_config: PathLike | None = None
+    project: str | None = None
+    zone: str | None = None
+    sudo: bool = False
+
+    timeout: float = TIMEOUT
+    parallel: int = PARALLEL

@@ -1,0 +1,107 @@
+"""Where the API server is and who we are: from a kubeconfig, or else from the pod's service account."""
+
+import os
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass
+
+import yaml
+
+from configcheck.errors import ConfigcheckError, did_you_mean
+from configcheck.files import MIB, read_text
+from configcheck.text import one_line
+
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+class NoCredentials(ConfigcheckError):
+    pass
+
+
+@dataclass(frozen=True)
+class Credentials:
+    server: str
+    namespace: str
+    tls: ssl.SSLContext
+    """One for all connections: building it costs more than a handshake."""
+    tls_name: str | None
+    proxy: str | None
+    configuration: Any
+
+    def headers(self) -> dict[str, str]:
+        token = self.configuration.get_api_key_with_prefix("BearerToken")  # Renews a token that has expired.
+        return {"Authorization": token.strip()} if token else {}
+
+
+def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
+    listed = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    paths = [path for entry in listed.split(os.pathsep) if os.path.exists(path := os.path.expanduser(entry))]
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not kubeconfig and not context
+    if not paths and not in_pod:
+        raise NoCredentials(
+            f"no kubeconfig at {listed}; give --kubeconfig, or check without a cluster: "
+            "--via ssh, --via local, --from FILE"
+        )
+    from kubernetes import config
+    from kubernetes.client import Configuration
+
+    configuration = Configuration()
+    try:
+        if paths:
+            namespace = _load_kubeconfig(paths, context, configuration)
+        else:
+            config.load_incluster_config(configuration)
+            namespace = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
+        tls = _tls_context(configuration)
+    except ConfigcheckError:
+        raise
+    except Exception as error:  # The library lets through whatever a malformed file causes.
+        origin = paths[0] if paths else "no kubeconfig, and the pod's service account"
+        # A YAML error quotes the file's line, which may hold a token.
+        cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else one_line(str(error))
+        raise NoCredentials(f"{origin}: cannot use it as a kubeconfig: {cause}") from None
+    bypass = not configuration.proxy or proxy_bypass(urlsplit(configuration.host).netloc)
+    proxy = None if bypass else configuration.proxy if "://" in configuration.proxy else f"http://{configuration.proxy}"
+    return Credentials(
+        configuration.host.rstrip("/"), namespace, tls, configuration.tls_server_name, proxy, configuration
+    )
+
+
+def _load_kubeconfig(paths: list[str], context: str | None, configuration: Any) -> str:
+    """Merges as kubectl does, where the first file to give a value wins. Returns the context's namespace."""
+    from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
+
+    merged: dict[str, Any] = {"clusters": {}, "contexts": {}, "users": {}}
+    for path in paths:
+        document = yaml.safe_load(read_text(path, 16 * MIB)) or {}
+        context = context or document.get("current-context")
+        for section, entries in merged.items():
+            for entry in document.get(section) or []:
+                # The path makes the entry's own file names relative to its file.
+                entries.setdefault(entry["name"], ConfigNode(f"{path}/{section}", entry, path))
+    if context not in merged["contexts"]:
+        problem = (
+            f'no context "{context}"{did_you_mean(context, merged["contexts"])}' if context else "no current context"
+        )
+        raise NoCredentials(f"{paths[0]}: the kubeconfig has {problem}")
+    nodes = {section: list(entries.values()) for section, entries in merged.items()}
+    loader = KubeConfigLoader(ConfigNode("kubeconfig", nodes, paths[0]), active_context=context, config_base_path=None)
+    loader.load_and_set(configuration)
+    return str(loader.current_context["context"].get("namespace") or "default")
+
+
+def _tls_context(configuration: Any) -> ssl.SSLContext:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not configuration.verify_ssl:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    elif configuration.ssl_ca_cert:
+        tls.load_verify_locations(configuration.ssl_ca_cert)
+    else:
+        tls.load_default_certs()
+    if configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    return tls

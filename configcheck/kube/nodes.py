@@ -1,0 +1,102 @@
+"""Node objects, reduced to what configcheck uses."""
+
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from configcheck.errors import ConfigcheckError, did_you_mean
+
+if TYPE_CHECKING:
+    from configcheck.kube.client import Cluster
+
+DRIFT_CONDITION = "ConfigDrift"
+DRIFT_TAINT = "configcheck/drift"
+# A node whose driver is broken offers no GPUs, and is the one that we most need to check.
+_GPU_LABELS = (
+    "cloud.google.com/gke-accelerator",
+    "nvidia.com/gpu.product",
+    "feature.node.kubernetes.io/pci-10de.present",
+)
+_NODE_INFO = ("bootID", "kubeletVersion", "containerRuntimeVersion")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str
+    version: str
+    labels: dict[str, str]
+    info: dict[str, str]
+    gpus: dict[str, int]
+    """Allocatable, by resource name."""
+    taints: list[dict[str, str]]
+    cordoned: bool
+    not_ready: bool
+    drift_condition: dict[str, str] | None
+
+    @property
+    def has_gpus(self) -> bool:
+        labels = self.labels
+        return (
+            bool(self.gpus)
+            or any(labels.get(label, "false") != "false" for label in (*_GPU_LABELS, "nvidia.com/gpu.present"))
+            or "nvidia"
+            in (
+                labels.get("kubernetes.azure.com/accelerator"),
+                labels.get("karpenter.k8s.aws/instance-gpu-manufacturer"),
+            )
+        )
+
+
+def is_gpu_resource(name: str) -> bool:
+    return name.startswith(("nvidia.com/gpu", "nvidia.com/mig-"))
+
+
+def quantity(text: object) -> int:
+    """A count of devices. The API writes 1000 as 1k."""
+    digits = str(text).replace("k", "000")
+    return int(digits) if digits.isdecimal() else 0
+
+
+def to_node(item: dict[str, Any]) -> Node:
+    metadata, spec, status = item["metadata"], item.get("spec", {}), item.get("status", {})
+    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+    resources = status.get("capacity", {}) | status.get("allocatable", {})
+    return Node(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        version=metadata["resourceVersion"],
+        # Thousands of nodes repeat the same labels.
+        labels={sys.intern(key): sys.intern(value) for key, value in metadata.get("labels", {}).items()},
+        info={key: status.get("nodeInfo", {}).get(key, "") for key in _NODE_INFO},
+        gpus={name: quantity(count) for name, count in resources.items() if is_gpu_resource(name)},
+        taints=spec.get("taints") or [],
+        cordoned=spec.get("unschedulable", False),
+        not_ready=conditions.get("Ready", {}).get("status", "True") != "True",
+        drift_condition=conditions.get(DRIFT_CONDITION),
+    )
+
+
+def get_node(cluster: "Cluster", name: str) -> Node | None:
+    item = cluster.find(f"/api/v1/nodes/{quote(name, safe='')}")
+    return to_node(item) if item else None
+
+
+def list_nodes(cluster: "Cluster", selector: str | None = None) -> list[Node]:
+    return cluster.list("/api/v1/nodes", to_node, labelSelector=selector)
+
+
+def named_nodes(cluster: "Cluster", names: Sequence[str], may_be_gone: frozenset[str] = frozenset()) -> list[Node]:
+    if len(names) == 1 and (node := get_node(cluster, names[0])):
+        return [node]
+    nodes = {node.name: node for node in list_nodes(cluster)}
+    check_names([name for name in names if name not in may_be_gone], nodes.keys(), "the cluster")
+    return [nodes[name] for name in names if name in nodes]
+
+
+def check_names(names: Sequence[str], known: Collection[str], where: str) -> None:
+    if missing := [name for name in names if name not in known]:
+        more = f" (nor {len(missing) - 1} more of those named)" if len(missing) > 1 else ""
+        raise ConfigcheckError(f'{where} has no node "{missing[0]}"{more}{did_you_mean(missing[0], known)}')
