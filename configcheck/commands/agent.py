@@ -1,0 +1,49 @@
+"""`configcheck agent`."""
+
+import gc
+from typing import Any
+
+import click
+
+from configcheck import defaults
+from configcheck.commands import options
+from configcheck.commands.console import say, start_logging
+from configcheck.commands.main import INTERNAL_ERROR, Stopped
+
+
+@click.command("agent")
+@options.option("--node", "nodes", required=True, metavar="NAME", help="The name of the node that this runs on.")
+@options.host_root
+@options.option(
+    "--interval", type=options.SECONDS, default=defaults.AGENT_INTERVAL, metavar="SECONDS", help="Between probes."
+)
+@options.option("--once", is_flag=True, help="Probe and publish once, and exit.")
+@options.option("--listen", default=":9847", metavar="HOST:PORT", help="For /metrics and /healthz; empty for nowhere.")
+@options.golden
+@options.cluster
+@options.timeout
+@options.verbose
+def command(interval: float, once: bool, listen: str, golden: str | None, verbose: int, **given: Any) -> int:
+    """Probe this node again and again, and publish its facts for `--via agent`.
+
+    --golden adds the modules, sysctls and MTUs that the golden names.
+    """
+    from configcheck.collection.fleet import Fleet
+    from configcheck.publish.agent import Agent
+    from configcheck.publish.agent_server import serve
+
+    start_logging(verbose + 1)
+    with Fleet(options.take_targets(given | {"via": "local", "workloads": False})) as fleet:
+        agent = Agent(fleet, golden)
+        if once:
+            if error := agent.run_once().error:
+                say(f"could not probe the node: {error}")
+            return INTERNAL_ERROR if error else 0
+        if listen:
+            serve(listen, agent.status)
+        gc.set_threshold(700, 10, 10)  # Python's own, since this run does not end.
+        try:
+            agent.run_forever(interval)
+        except Stopped:
+            say("stopped")
+    return 0

@@ -1,0 +1,40 @@
+"""`configcheck collect`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from configcheck.commands import options
+from configcheck.commands.console import emit, progress_bar, say
+
+if TYPE_CHECKING:
+    from configcheck.collection.targets import Targets
+
+
+@click.command("collect")
+@options.targets
+@options.golden
+@options.selection
+@options.output
+@click.pass_context
+def command(context: click.Context, /, form: str, output: str | None, verbose: int, **given: Any) -> int:
+    """Read the nodes' facts, and compare nothing. With --format json this is a snapshot, for --from and --against.
+
+    --golden adds the vendor variables, modules, sysctls and MTUs that the golden names.
+    """
+    by_default = context.get_parameter_source("form") is click.core.ParameterSource.DEFAULT
+    form = "json" if by_default and (output or "").lower().endswith(".json") else form
+    return collect_and_print(options.take_targets(given), form, output, **given)
+
+
+def collect_and_print(targets: "Targets", form: str, output: str | None, **given: Any) -> int:
+    from configcheck import api, hostlist
+    from configcheck.report import Verdict
+    from configcheck.views.snapshots import render_snapshot
+
+    with progress_bar() as progress:
+        snapshot = api.collect(targets, progress=progress, **given)
+    emit(render_snapshot(snapshot, form), output)
+    if unread := [node for node in snapshot.nodes if node.error or node.unlisted]:
+        say(f"could not read {hostlist.fold(node.name for node in unread)}: {unread[0].error or unread[0].unlisted}")
+    return (Verdict.UNKNOWN if unread else Verdict.PASS).exit_code

@@ -1,0 +1,45 @@
+"""`configcheck diff`."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from configcheck.commands import options
+from configcheck.commands.console import emit, progress_bar
+
+
+@click.command("diff")
+@click.argument("machine_type", required=False)
+@options.targets
+@options.comparison
+@options.output
+@options.option("--skip_diff", "--nodiff", is_flag=True, help="Only print the facts, as collect does.")
+@options.option(
+    "--run_async", "--async", is_flag=True, expose_value=False, help="Has no effect: nodes always run at once."
+)
+def command(
+    machine_type: str | None, skip_diff: bool, form: str, output: str | None, verbose: int, **given: Any
+) -> int:
+    """Compare nodes with a golden, their peers or their past, and run the rules.
+
+    With no --golden, each node's comes from the built-in catalogue. MACHINE_TYPE names a built-in golden and,
+    if no nodes are given, selects the nodes of that instance type.
+    """
+    from configcheck import api
+    from configcheck.commands.collect import collect_and_print
+    from configcheck.snapshot import INSTANCE_TYPE
+    from configcheck.views.formats import render_report
+
+    targets = options.take_targets(given)
+    if machine_type:
+        if not (targets.nodes or targets.selector or targets.snapshot or targets.via in ("local", "srun")):
+            targets = replace(targets, selector=f"{INSTANCE_TYPE}={machine_type}")
+        if not (skip_diff or given["golden"] or given["peers"] or given["rules_only"] or given["against"]):
+            given["golden"] = machine_type
+    if skip_diff:
+        return collect_and_print(targets, form, output, golden=given["golden"], only=given["only"], skip=given["skip"])
+    with progress_bar() as progress:
+        report = api.diff(targets, progress=progress, **given)
+    emit(render_report(report, form, everything=bool(verbose)), output)
+    return report.exit_code

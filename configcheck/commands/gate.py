@@ -1,0 +1,145 @@
+"""`configcheck gate`."""
+
+import atexit
+import os
+import signal
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from configcheck import defaults, hostlist
+from configcheck.commands import options
+from configcheck.commands.console import emit, progress_bar, say, to_stderr
+from configcheck.errors import ConfigcheckError
+from configcheck.files import decode, read_bytes
+
+if TYPE_CHECKING:
+    from configcheck.gating.result import GateResult
+
+
+@click.command("gate", context_settings={"allow_interspersed_args": False})
+@options.targets
+@options.checks
+@options.option(
+    "--manifest", "-f", "--filename", "manifest", type=click.Path(), metavar="FILE", help="The job; - is stdin."
+)
+@options.option(
+    "--need", type=click.IntRange(1), metavar="N", help="Pass if N schedulable nodes do, not only if all do."
+)
+@options.option("--on-unknown", type=click.Choice(["block", "allow"], False), default="block", help="For unread nodes.")
+@options.option(
+    "--wait", type=click.FloatRange(0, 604800), default=0, metavar="SECONDS", help="Try again for this long."
+)
+@options.option("--idle", is_flag=True, help="Also require that the job's GPUs hold no other job's memory.")
+@options.option(
+    "--idle-threshold", type=click.IntRange(1), default=defaults.IDLE_THRESHOLD, metavar="MIB", help="For --idle."
+)
+@options.option(
+    "--print",
+    "printed",
+    type=click.Choice(["good", "bad", "hostlist", "manifest"], False),
+    help="Only this on stdout: node names, the bad ones as a hostlist, or the manifest kept off the bad nodes.",
+)
+@options.option("--termination-log", type=click.Path(), metavar="FILE", help="Also write why it blocked to FILE.")
+@options.output
+@click.argument("job", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+def command(
+    job: tuple[str, ...],
+    printed: str | None,
+    termination_log: str | None,
+    form: str,
+    output: str | None,
+    verbose: int,
+    **given: Any,
+) -> int:
+    """Say whether a job can start on these nodes now. On a pass, become COMMAND.
+
+    What could not be read blocks, with exit status 3.
+    """
+    from configcheck.gating.api import gate
+    from configcheck.gating.manifest import MAX_MANIFEST_BYTES, parse_manifest
+    from configcheck.views.formats import render_report
+
+    if printed and job:
+        raise click.UsageError("--print goes without a COMMAND; pipe its output into the command")
+    if printed == "manifest" and not given["manifest"]:
+        raise click.UsageError("--print manifest needs -f MANIFEST")
+    consumed_stdin = None
+    try:
+        if path := given["manifest"]:
+            data = read_bytes(path, MAX_MANIFEST_BYTES)
+            given["manifest"] = parse_manifest(decode(data, path), "stdin" if path == "-" else path)
+            consumed_stdin = data if path == "-" else None
+        with progress_bar() as progress:
+            result = gate(options.take_targets(given), progress=progress, **given)
+    except ConfigcheckError as error:
+        _leave_message(termination_log, f"configcheck: {error}\n")
+        raise
+    if not result.passed:
+        _leave_message(termination_log, result.message)
+
+    stdout_is_taken = bool(job or printed)
+    if form == "table" and not output and not verbose:
+        (to_stderr if stdout_is_taken else emit)(result.message)
+    else:
+        view = render_report(result.report, form, bool(verbose), {"gate": result.to_dict()})
+        if stdout_is_taken and output in (None, "-"):
+            to_stderr(view)
+        else:
+            emit(view, output)
+        to_stderr(result.message)
+    if printed:
+        emit(_printed(result, printed))
+    return _become(job, consumed_stdin) if job and result.passed else result.exit_code
+
+
+def _printed(result: "GateResult", what: str) -> str:
+    from configcheck.text import printable
+
+    if what == "manifest":
+        return result.manifest or ""  # Nothing on a block, so that a pipe into kubectl applies nothing.
+    lines = {"good": result.good, "bad": result.bad, "hostlist": [hostlist.fold(result.bad)] if result.bad else []}[
+        what
+    ]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _leave_message(path: str | None, text: str) -> None:
+    from configcheck.views.gate import termination_message
+
+    try:
+        if path:
+            # In place: the kubelet mounts this very file, so it cannot be replaced by another.
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(termination_message(text))
+    except OSError as error:
+        say(f"{path}: cannot write it: {error.strerror}")
+
+
+def _become(job: tuple[str, ...], stdin: bytes | None) -> int:
+    """Replaces this process with the job, undoing what Python changed when it started."""
+    if stdin is not None:  # So that `gate -f - -- kubectl apply -f -` gives both the same manifest.
+        import tempfile
+
+        with (
+            open(os.memfd_create("manifest"), "w+b")
+            if hasattr(os, "memfd_create")
+            else tempfile.TemporaryFile() as file
+        ):
+            file.write(stdin)
+            file.seek(0)
+            os.dup2(file.fileno(), 0)
+    environment = dict(os.environb)
+    with suppress(OSError), open("/proc/self/environ", "rb") as file:
+        original = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry)
+        environment.pop(b"LC_CTYPE", None)  # Python sets it under the C locale.
+        environment |= {name: value for name, value in original.items() if name == b"LC_CTYPE"}
+    atexit._run_exitfuncs()  # The Kubernetes client removes its copies of our keys only at exit.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(job[0], job, environment)
+    except (OSError, ValueError) as error:
+        say(f"cannot run {job[0]}: {getattr(error, 'strerror', error)}")
+        return 127 if isinstance(error, FileNotFoundError) else 126

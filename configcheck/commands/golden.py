@@ -1,0 +1,95 @@
+"""`configcheck golden`."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from configcheck.commands import options
+from configcheck.commands.console import emit, progress_bar, say
+from configcheck.text import count_of, printable
+
+if TYPE_CHECKING:
+    from configcheck.golden.model import Golden
+
+
+@click.group("golden")
+def command() -> None:
+    """List, show, validate and capture goldens."""
+
+
+def _load(reference: str | None, given: dict[str, Any]) -> "tuple[Golden, ...]":
+    from configcheck.golden.loader import load_goldens
+
+    with options.open_cluster(given) as fleet:
+        return load_goldens(reference, fleet.cluster).goldens
+
+
+@command.command("list")
+def list_built_in() -> None:
+    """List the built-in goldens."""
+    from configcheck.views.cells import plain_table
+
+    rows = [
+        (
+            golden.name,
+            " ".join(sorted(value for values in golden.match.values() for value in values)),
+            golden.document["description"],
+        )
+        for golden in _load(None, {})
+    ]
+    emit(plain_table(("NAME", "INSTANCE TYPES", "DESCRIPTION"), rows, [20, 30, 46]))
+
+
+@command.command()
+@click.argument("golden")
+@options.cluster
+def show(golden: str, **given: Any) -> None:
+    """Print a golden, with what it extends merged in."""
+    from configcheck.golden.writer import to_yaml
+
+    emit("---\n".join(map(to_yaml, _load(golden, given))))
+
+
+@command.command()
+@click.argument("goldens", nargs=-1, required=True, metavar="GOLDEN...")
+@options.cluster
+def validate(goldens: tuple[str, ...], **given: Any) -> None:
+    """Check goldens without looking at any node."""
+    from datetime import UTC, datetime
+
+    for golden in (golden for reference in goldens for golden in _load(reference, given)):
+        checks = sum(len(checks.facts) + len(checks.settings) for checks in golden.check_sets)
+        emit(f"{printable(golden.name)}: valid, {count_of(checks, 'check')}\n")
+        for waiver in golden.waivers:
+            if waiver.expires < datetime.now(UTC).date():
+                say(f"{golden.name}: the waiver of {waiver.fact} expired on {waiver.expires}")
+
+
+@command.command()
+def schema() -> None:
+    """Print the golden format's JSON Schema, for editors."""
+    from configcheck.golden.format import json_schema
+
+    emit(json.dumps(json_schema(), indent=2) + "\n")
+
+
+@command.command()
+@options.targets
+@options.selection
+@options.option("--name", default="captured", help="The golden's name.")
+@options.output_file
+@options.verbose
+def capture(name: str, output: str | None, verbose: int, **given: Any) -> int:
+    """Write a golden from nodes that work. Where they disagree, it takes the majority and says so."""
+    from configcheck import api
+    from configcheck.golden.capture import capture as capture_golden
+    from configcheck.report import Verdict
+
+    with progress_bar() as progress:
+        snapshot = api.collect(options.take_targets(given), progress=progress, **given)
+    captured = capture_golden(snapshot, name)
+    emit(captured.text, output)
+    for note in captured.notes:
+        say(note)
+    return (Verdict.UNKNOWN if any(node.error for node in snapshot.nodes) else Verdict.PASS).exit_code

@@ -1,0 +1,105 @@
+"""The entry point: finds the command, and turns every way of ending into the right exit status."""
+
+import gc
+import os
+import signal
+import sys
+from importlib import import_module
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from configcheck import __version__
+from configcheck.errors import ConfigcheckError
+from configcheck.text import printable
+
+# Listed here so that --help imports none of them.
+COMMANDS = {
+    "diff": "Compare nodes with a golden, their peers or their past.",
+    "collect": "Read the nodes' facts, and compare nothing.",
+    "gate": "Say whether a job can start on these nodes now.",
+    "audit": "Compare, and publish the result in the cluster.",
+    "status": "Show the last audit, and since when each drift stands.",
+    "agent": "Probe this node again and again, and publish its facts.",
+    "cleanup": "Remove what audits and agents left in the cluster.",
+    "golden": "List, show, validate and capture goldens.",
+    "facts": "List the facts and the rules.",
+    "completion": "Print the script for shell completion.",
+}
+USAGE_ERROR, INTERNAL_ERROR = 2, 3
+
+
+class Stopped(BaseException):
+    """SIGINT, SIGTERM or SIGHUP. As an exception, it runs every clean-up on its way out."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"configcheck.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="configcheck", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Finds the GPU node whose driver, NCCL or settings differ.
+
+    \b
+    Exit status: 0 everything asked for was seen and matches, 1 drift,
+    2 bad usage or no access, 3 something could not be read.
+    """
+
+
+def main() -> NoReturn:
+    # A run builds many small objects that all live to its end, and the collector would walk them again and again.
+    gc.set_threshold(100_000, 50, 100)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _stop)
+    try:
+        status = cli.main(prog_name="configcheck", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        status = USAGE_ERROR
+    except ConfigcheckError as error:
+        status = _complain(str(error), USAGE_ERROR)
+    except Stopped as stop:
+        status = 128 + stop.number
+    except SystemExit as end:  # Click exits 1 on a closed pipe, and 1 means drift.
+        status = INTERNAL_ERROR if end.code else 0
+    except MemoryError:
+        status = _complain("out of memory", INTERNAL_ERROR)
+    except Exception as error:
+        if os.environ.get("CONFIGCHECK_TRACEBACK"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        status = _complain(
+            f"internal error: {type(error).__name__}: {error} (CONFIGCHECK_TRACEBACK=1 shows where)", INTERNAL_ERROR
+        )
+    gc.freeze()
+    sys.exit(status)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    for other in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # A second one must not cut the clean-up short.
+        signal.signal(other, signal.SIG_IGN)
+    raise Stopped(number)
+
+
+def _complain(message: str, status: int) -> int:
+    from configcheck.commands.console import say
+
+    say("\n".join(map(printable, message[:4000].split("\n"))), escape=False)
+    return status

@@ -1,0 +1,1 @@
+"""The gate: can this job start on these nodes now?"""

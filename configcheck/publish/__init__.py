@@ -1,0 +1,1 @@
+"""Tells people where they already look: Node conditions, Events, metrics, webhooks and taints."""

@@ -1,0 +1,1 @@
+"""Output formats. Each is a view of a report or a snapshot."""

@@ -1,0 +1,83 @@
+"""The report as JSON, Markdown, CSV and JUnit XML."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from configcheck.report import Report, Status
+from configcheck.snapshot import SCHEMA_VERSION
+from configcheck.text import printable
+from configcheck.views.cells import csv_table, markdown_table
+from configcheck.views.rows import fold_findings, tally
+
+
+def json_document(head: dict[str, Any], nodes: Iterable[dict[str, Any]]) -> str:
+    """A line for each node: quick to write for a fleet, and easy to grep."""
+    opening = json.dumps({"schemaVersion": SCHEMA_VERSION} | head).removesuffix("}")
+    return opening + ', "nodes": [\n' + ",\n".join(map(json.dumps, nodes)) + "\n]}\n"
+
+
+def render_json(report: Report, extra: dict[str, Any] | None = None) -> str:
+    head = {"verdict": report.verdict.value, "time": report.time} | (extra or {})
+    return json_document(head, (node.to_dict() for node in report.nodes))
+
+
+def render_markdown(report: Report) -> str:
+    rows = [
+        (
+            row.finding.status,
+            row.node_list,
+            row.finding.fact,
+            row.workload,
+            row.finding.expected,
+            row.finding.shown_actual,
+            row.source,
+            row.finding.reason,
+            row.finding.hint,
+        )
+        for row in fold_findings(report.nodes)
+    ]
+    header = ("Status", "Nodes", "Fact", "Workload", "Expected", "Actual", "Source", "Why", "Fix")
+    return f"## configcheck: {report.verdict}\n\n{tally(report.nodes)}\n\n{markdown_table(header, rows)}"
+
+
+def render_csv(report: Report) -> str:
+    header = ("node", "verdict", "workload", "fact", "status", "expected", "actual", "source", "reason", "hint")
+    verdicts = ((node, node.verdict) for node in report.nodes)
+    rows = (
+        (node.name, verdict, f.workload, f.fact, f.status, f.expected, f.actual, f.source, f.reason, f.hint)
+        for node, verdict in verdicts
+        for f in node.findings
+    )
+    return csv_table(header, rows)
+
+
+def render_junit(report: Report) -> str:
+    """A suite for each node and a case for each finding. Drift is a failure, and unknown an error."""
+    from xml.etree import ElementTree
+
+    root = ElementTree.Element("testsuites", name="configcheck")
+    totals: Counter[str] = Counter()
+    for node in report.nodes:
+        suite = ElementTree.SubElement(root, "testsuite", name=printable(node.name))
+        counts = Counter(tests=len(node.findings), failures=0, errors=0, skipped=0)
+        for finding in node.findings:
+            name = printable(finding.fact + (f" [{finding.workload}]" if finding.workload else ""))
+            case = ElementTree.SubElement(suite, "testcase", classname=printable(node.name), name=name)
+            summary = printable(finding.summary)
+            if finding.blocks:
+                tag = "failure" if finding.status is Status.DRIFT else "error"
+                lines = map(printable, filter(None, (finding.reason, finding.source, finding.hint)))
+                ElementTree.SubElement(case, tag, message=summary).text = "\n".join(lines)
+                counts[f"{tag}s"] += 1
+            elif finding.status is Status.WARN:
+                ElementTree.SubElement(case, "system-out").text = f"warn: {summary}"
+            elif finding.status is not Status.MATCH:
+                ElementTree.SubElement(case, "skipped", message=f"{finding.status}: {summary}")
+                counts["skipped"] += 1
+        suite.attrib |= {key: str(count) for key, count in counts.items()}
+        totals.update(counts)
+    root.attrib |= {key: str(count) for key, count in totals.items()}
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"

@@ -1,0 +1,71 @@
+"""A snapshot in each output format."""
+
+from configcheck.compare.settings import source_of, values_of
+from configcheck.facts import Found, Unknown, readings_of, text_of
+from configcheck.report import Finding, NodeReport, Report, Status
+from configcheck.snapshot import NodeSnapshot, Snapshot
+from configcheck.views import documents
+from configcheck.views.cells import csv_table, markdown_table, plain_table
+from configcheck.views.formats import render_report
+from configcheck.views.rows import fold_findings
+
+
+def render_snapshot(snapshot: Snapshot, form: str) -> str:
+    if form == "json":
+        return documents.json_document({"time": snapshot.time}, (node.to_dict() for node in snapshot.nodes))
+    if form == "prometheus":
+        from configcheck.views.metrics import exposition, fact_metrics
+
+        return exposition(fact_metrics(snapshot.nodes))
+    listing = Report([NodeReport(node.name, _listed(node)) for node in snapshot.nodes], snapshot.time)
+    if form in ("html", "junit"):
+        return render_report(listing, form)
+    if form == "csv":
+        cells = (
+            (node.name, f.workload, f.fact, _state(f), f.actual, f.source, f.reason)
+            for node in listing.nodes
+            for f in node.findings
+        )
+        return csv_table(("node", "workload", "fact", "status", "value", "source", "reason"), cells)
+    order = {
+        name: index for index, name in enumerate(dict.fromkeys(f.fact for node in listing.nodes for f in node.findings))
+    }
+    rows = [
+        (row.finding.fact, row.node_list, _shown(row.finding), "; ".join(filter(None, (row.workload, row.source))))
+        for row in sorted(fold_findings(listing.nodes), key=lambda row: order[row.finding.fact])
+    ]
+    if form == "markdown":
+        return markdown_table(("Fact", "Nodes", "Value", "Source"), rows)
+    return plain_table(("FACT", "NODES", "VALUE", "SOURCE"), rows, [28, 14, 24, 28])
+
+
+def _listed(node: NodeSnapshot) -> list[Finding]:
+    """A node's facts in the shape of findings, so that the report's views can show them."""
+    findings = [Finding("node", Status.UNKNOWN, reason=node.error)] if node.error else []
+    findings += [Finding("workloads", Status.UNKNOWN, reason=node.unlisted)] if node.unlisted else []
+    for workload, facts in [(None, node.facts), *((workload.name, workload.facts) for workload in node.workloads)]:
+        for name, fact in facts.items():
+            if isinstance(fact, Unknown):
+                findings.append(Finding(name, Status.UNKNOWN, workload, reason=fact.reason))
+            elif not isinstance(fact, Found):
+                findings.append(Finding(name, Status.MATCH, workload, reason=fact.reason))
+            elif isinstance(fact.value, dict):
+                seen = {
+                    pair: source_of(side, pair[0]) for side in readings_of(fact) for pair in values_of(side).items()
+                }
+                findings += [
+                    Finding(f"{name}.{key}", Status.MATCH, workload, None, value, source)
+                    for (key, value), source in seen.items()
+                ]
+            else:
+                shadows = "".join(f"; shadows {other}" for other in fact.details.get("shadowed", ()))
+                findings.append(Finding(name, Status.MATCH, workload, None, text_of(fact.value), fact.source + shadows))
+    return findings
+
+
+def _state(finding: Finding) -> str:
+    return "unknown" if finding.status is Status.UNKNOWN else "absent" if finding.actual is None else "found"
+
+
+def _shown(finding: Finding) -> str:
+    return {"unknown": f"unknown: {finding.reason}", "absent": "absent"}.get(_state(finding), finding.shown_actual)
