@@ -1,0 +1,21 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "configcheck.clusterMetadata" (list . "reader") | nindent 2 }}
+rules:
+  # get reads one node and list reads many: their labels, taints and boot IDs.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "configcheck.metadata" (list . "reader") | nindent 2 }}
+rules:
+  # get reads goldens, the last report and one node's snapshot; list reads all snapshots.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list]}
+{{- if .Values.readers }}
+---
+{{ include "configcheck.binding" (list . "ClusterRole" "reader" .Values.readers) }}
+---
+{{ include "configcheck.binding" (list . "Role" "reader" .Values.readers) }}
+{{- end }}
