@@ -37,7 +37,7 @@ def read_as_text(text: str, origin: str) -> list[Document]:
     documents = []
     with _checked(text, origin) as clean:
         for root in yaml.compose_all(clean, _Loader):
-            document = Document(None, origin, {(): root.start_mark.line + 1 if root.start_mark else 1})
+            document = Document(None, origin, {(): _line(root)})
             if (data := _convert(root, (), document)) is not None:
                 documents.append(Document(data, origin, document.lines))
     return documents
@@ -80,7 +80,7 @@ def _check_limits(text: str, origin: str) -> None:
     unclosed: list[list[Any]] = []  # Each open collection's anchor, the total at its start, and its deepest level.
     for event in yaml.parse(text, _Loader):
         size, depth = 0, 0
-        place = f"{origin}:{event.start_mark.line + 1}"
+        place = f"{origin}:{_line(event)}"
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
                 raise ConfigcheckError(f"{place}: the alias *{event.anchor} is undefined or contains itself")
@@ -111,14 +111,14 @@ def _convert(node: yaml.Node, path: KeyPath, document: Document) -> Any:
     if isinstance(node, yaml.ScalarNode):
         return None if not node.style and node.value in _NULLS else node.value
     if isinstance(node, yaml.SequenceNode):
-        document.lines.update({_folded((*path, i)): item.start_mark.line + 1 for i, item in enumerate(node.value)})
+        document.lines.update({_folded((*path, i)): _line(item) for i, item in enumerate(node.value)})
         return [_convert(item, (*path, index), document) for index, item in enumerate(node.value)]
     merged: dict[str, Any] = {}
     own: dict[str, Any] = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise document.error(path, "a key must be plain text")
-        document.lines[_folded((*path, key.value))] = key.start_mark.line + 1
+        document.lines[_folded((*path, key.value))] = _line(key)
         if key.value in own:
             raise document.error((*path, key.value), f'duplicate key "{key.value}"')
         sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
@@ -128,6 +128,10 @@ def _convert(node: yaml.Node, path: KeyPath, document: Document) -> Any:
         else:
             own[key.value] = _convert(value, (*path, key.value), document)
     return merged | own
+
+
+def _line(element: yaml.Node | yaml.Event) -> int:
+    return element.start_mark.line + 1 if element.start_mark else 1
 
 
 def _folded(path: KeyPath) -> KeyPath:

@@ -63,7 +63,7 @@ class CudaVersion(NvidiaSmiParser):
     name = "cudaVersion"
     kind = Kind.VERSION
     script = nvidia_smi.BANNER
-    fix = "Install a driver that supports the expected CUDA; this value comes with the driver."
+    fix = "Install a driver that supports the expected CUDA."
     same_in_containers = True
 
     def parse(self, output: Output) -> Fact:

@@ -1,4 +1,4 @@
-# shellcheck shell=dash
+# shellcheck shell=dash disable=SC2153
 # Finds and runs the node's own programs, wherever the platform keeps them. docs/facts.md gives the sources.
 
 # The GPU Operator's driver container publishes a whole root of its own here.

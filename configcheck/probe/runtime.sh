@@ -1,4 +1,4 @@
-# shellcheck shell=dash
+# shellcheck shell=dash disable=SC2034
 # The frame that every probe runs in, and the functions that every parser's snippet may call.
 # It writes no file, so it uses no here-document either: some shells put those in /tmp.
 # The probe sets ROOT, LIMIT (seconds) and MAX_BYTES before this.

@@ -43,7 +43,15 @@ def fold_findings(nodes: Iterable[NodeReport], statuses: Iterable[Status] = Stat
             if finding.status not in shown or (finding.reason in unread and finding.fact != "node"):
                 continue
             reason = None if finding.status is Status.MATCH else finding.reason
-            key = (finding.status, finding.fact, finding.expected, finding.actual, reason, finding.hint)
+            key = (
+                finding.status,
+                finding.fact,
+                finding.expected,
+                finding.actual,
+                reason,
+                finding.hint,
+                bool(finding.workload),
+            )
             row = rows.get(key) or rows.setdefault(key, Row(finding))
             row.nodes[node.name] = None
             if finding.workload:

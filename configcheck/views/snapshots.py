@@ -1,13 +1,20 @@
 """A snapshot in each output format."""
 
+from collections.abc import Iterator
+from itertools import groupby
+
 from configcheck.compare.settings import source_of, values_of
 from configcheck.facts import Found, Unknown, readings_of, text_of
 from configcheck.report import Finding, NodeReport, Report, Status
 from configcheck.snapshot import NodeSnapshot, Snapshot
+from configcheck.text import printable
 from configcheck.views import documents
-from configcheck.views.cells import csv_table, markdown_table, plain_table
+from configcheck.views.cells import csv_table, markdown_table
 from configcheck.views.formats import render_report
-from configcheck.views.rows import fold_findings
+from configcheck.views.rows import Row, fold_findings
+from configcheck.views.table import WIDTH, wrapped
+
+_FACT_COLUMN = 28
 
 
 def render_snapshot(snapshot: Snapshot, form: str) -> str:
@@ -30,13 +37,28 @@ def render_snapshot(snapshot: Snapshot, form: str) -> str:
     order = {
         name: index for index, name in enumerate(dict.fromkeys(f.fact for node in listing.nodes for f in node.findings))
     }
-    rows = [
-        (row.finding.fact, row.node_list, _shown(row.finding), "; ".join(filter(None, (row.workload, row.source))))
-        for row in sorted(fold_findings(listing.nodes), key=lambda row: order[row.finding.fact])
-    ]
+    rows = sorted(fold_findings(listing.nodes), key=lambda row: order[row.finding.fact])
     if form == "markdown":
-        return markdown_table(("Fact", "Nodes", "Value", "Source"), rows)
-    return plain_table(("FACT", "NODES", "VALUE", "SOURCE"), rows, [28, 14, 24, 28])
+        lines = [(row.finding.fact, row.node_list, row.workload, _shown(row.finding), row.source) for row in rows]
+        return markdown_table(("Fact", "Nodes", "Workload", "Value", "Source"), lines)
+    return "".join(f"{line}\n" for line in _table(rows))
+
+
+def _table(rows: list[Row]) -> Iterator[str]:
+    """Under each fact, its values and who has them."""
+    for fact, group in groupby(rows, key=lambda row: row.finding.fact):
+        label = printable(fact)
+        if len(label) >= _FACT_COLUMN:
+            yield label
+            label = ""
+        for row in group:
+            value, nodes = _shown(row.finding), f"{row.node_list} {row.workload}".rstrip()
+            texts = [f"{value:<24}  {nodes}"] if len(value) <= 24 else [value, f"{'':<26}{nodes}"]
+            # The source is news only where there is more than one place to look.
+            texts += [f"  from {row.source}"] if row.source and (".so" in row.source or ".conf" in row.source) else []
+            for line in (line for text in texts for line in wrapped(printable(text), WIDTH - _FACT_COLUMN)):
+                yield f"{label:<{_FACT_COLUMN}}{line}"
+                label = ""
 
 
 def _listed(node: NodeSnapshot) -> list[Finding]:

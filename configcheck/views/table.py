@@ -58,7 +58,7 @@ def row_lines(rows: list[Row]) -> Iterator[str]:
             ("fix", finding.hint or ""),
         ]
         for label, text in below:
-            for number, line in enumerate(_wrapped(printable(text), WIDTH - len(_INDENT) - 10)):
+            for number, line in enumerate(wrapped(printable(text), WIDTH - len(_INDENT) - 10)):
                 yield _INDENT + click.style(f"{label + ':' if number == 0 else '':<10}", dim=True) + line
 
 
@@ -91,7 +91,7 @@ def _coloured(word: str) -> str:
     return click.style(word, fg=COLOURS.get("drift" if word == "split" else word.lower()), bold=True)
 
 
-def _wrapped(text: str, width: int) -> Iterator[str]:
+def wrapped(text: str, width: int) -> Iterator[str]:
     """Breaks after a space or a comma, and inside a word only if it is longer than a line."""
     line = ""
     for piece in re.findall(rf"[^ ,]{{1,{width - 1}}}[ ,]?|[ ,]", text):
@@ -104,7 +104,7 @@ def _wrapped(text: str, width: int) -> Iterator[str]:
 
 
 def _labelled(label: str, texts: list[str]) -> list[str]:
-    lines = [line for text in texts for line in _wrapped(printable(text), WIDTH - len(_INDENT))]
+    lines = [line for text in texts for line in wrapped(printable(text), WIDTH - len(_INDENT))]
     return [_coloured(label) + _INDENT[len(label) :] + lines[0], *(_INDENT + line for line in lines[1:])]
 
 

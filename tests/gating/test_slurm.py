@@ -1,0 +1,114 @@
+"""The gate, the Prolog and the health check, on a real Slurm."""
+
+import pytest
+
+from tests.rig import tools
+from tests.rig.slurm import NODES, slurm
+
+pytestmark = pytest.mark.xdist_group("slurm")
+EXAMPLES = tools.REPO / "examples/slurm"
+GOLDEN = "facts: {gpuDriverVersion: 570.124.06}\n"
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with slurm(tmp_path_factory.mktemp("slurm")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared):
+    yield shared
+    shared.run("scancel", "--user=root")
+    (shared.folder / "golden.yaml").write_text(GOLDEN)
+    for node in NODES:
+        shared.set_root(node)
+        shared.run("scontrol", "update", f"nodename={node}", "state=resume")
+    tools.wait_for(lambda: all(shared.state(node)[0] == "idle" for node in NODES))
+
+
+def health_check(cluster, node):
+    """Runs the program as slurmd does at each interval, with the node's own view of its root."""
+    mounted = f"mount --bind roots/{node} host && exec env -i SLURMD_NODENAME={node} {cluster.folder}/node-check.sh"
+    return cluster.run("unshare", "--mount", "sh", "-c", mounted)
+
+
+def in_allocation(cluster, layout, *words, env=None):
+    gate = ["configcheck", "gate", "--via=srun", f"--host-root={cluster.folder}/host", "--golden=golden.yaml"]
+    return cluster.run("salloc", "--quiet", *layout.split(), *gate, *words, env=env)
+
+
+def test_prolog_holds_a_job_back_until_the_node_is_mended(cluster, tmp_path):
+    ran = tmp_path / "ran"
+    cluster.set_root("gpu-1", driver="550.90.07")
+    job = cluster.run("sbatch", "--parsable", "-w", "gpu-1", "--wrap", f"touch {ran}").out.strip()
+    tools.wait_for(lambda: cluster.state("gpu-1")[0] == "drained")
+    assert cluster.state("gpu-1")[1] == "configcheck: gpuDriverVersion is 550.90.07, expected 570.124.06"
+    tools.wait_for(lambda: cluster.run("squeue", "-h", "-j", job, "-o", "%T").out.strip() == "PENDING")
+    assert not ran.exists()
+
+    cluster.set_root("gpu-1")
+    health_check(cluster, "gpu-1")
+    assert "drain" not in cluster.state("gpu-1")[0]
+    cluster.run("scontrol", "update", f"jobid={job}", "starttime=now")  # Slurm delays a requeued job.
+    tools.wait_for(ran.exists, 60)
+
+
+def test_batch_script_starts_no_step_until_the_jobs_own_view_passes(cluster, write, tmp_path):
+    ran = tmp_path / "ran"
+    golden = write("facts: {cudaVersion: 12.8}\nncclConfigs: {NCCL_PROTO: 'Simple,LL128'}")
+    env = {"CONFIGCHECK_GOLDEN": golden, "CONFIGCHECK_HOST_ROOT": cluster.folder / "host"}
+
+    def submit():
+        words = ["sbatch", "--wait", "-N2", "-o", tmp_path / "log", EXAMPLES / "train.sbatch", "touch", ran]
+        return cluster.run(*words, env=env).code
+
+    cluster.set_root("gpu-2", cuda="12.4")
+    assert (submit(), ran.exists()) == (1, False)
+    assert "drift on gpu-2: cudaVersion is 12.4" in (tmp_path / "log").read_text()
+    cluster.set_root("gpu-2")
+    assert (submit(), ran.exists()) == (0, True)
+
+
+@pytest.mark.parametrize("fault", ["broken golden", "failing nvidia-smi"])
+def test_only_drift_drains(cluster, fault):
+    if fault == "broken golden":
+        (cluster.folder / "golden.yaml").write_text("facts: {gpuDriverVerison: 1}")
+    else:
+        cluster.set_root("gpu-1", smi_fails={"stdout": "Unknown Error", "exit": 255})
+    result = health_check(cluster, "gpu-1")
+    assert (result.code, cluster.state("gpu-1")[0]) == (0, "idle")
+    assert "configcheck: " in result.err
+
+
+def test_someone_elses_drain_is_neither_overwritten_nor_resumed(cluster):
+    cluster.run("scontrol", "update", "nodename=gpu-1", "state=drain", "reason=bad fan")
+    for driver in ("550.90.07", "570.124.06"):
+        cluster.set_root("gpu-1", driver=driver)
+        health_check(cluster, "gpu-1")
+        assert cluster.state("gpu-1") == ("drained", "bad fan")
+
+
+def test_srun_outside_an_allocation_checks_the_named_nodes(cluster, write):
+    cluster.set_root("gpu-2", cuda="12.4")
+    words = ["--via=srun", "--node=gpu-[1-2]", f"--host-root={cluster.folder}/host", "--print=hostlist"]
+    result = cluster.run("configcheck", "gate", *words, "--golden", write("facts: {cudaVersion: 12.8}"))
+    assert (result.code, result.out) == (1, "gpu-2\n")
+
+
+def test_tasks_with_their_own_gpus_pass(cluster):
+    result = in_allocation(cluster, "-N1 -n2 --gpus-per-task=1", "--format=json")
+    assert (result.code, result.statuses("rule.gpuSharing")) == (0, {"match"})
+
+
+def test_tasks_that_share_a_gpu_are_caught_by_uuid(cluster, write):
+    prolog = write("#!/bin/sh\necho export CUDA_VISIBLE_DEVICES=0\n", "task-prolog.sh")
+    prolog.chmod(0o755)
+    result = in_allocation(cluster, "-N1 -n2 --gpus-per-task=1", env={"SLURM_TASK_PROLOG": prolog})
+    assert result.code == 1
+    assert "tasks 0, 1 share GPU-00000000-1111-2222-3333-444444444444" in result.out
+
+
+def test_tasks_that_all_see_every_gpu_are_not_sharing(cluster):
+    result = in_allocation(cluster, "-N1 -n2 --gres=gpu:2", "--format=json")
+    assert (result.code, result.statuses("rule.gpuSharing")) == (0, {"match"})

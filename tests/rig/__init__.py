@@ -1,0 +1,1 @@
+"""What the tests run against: real servers on loopback, and stand-ins for nvidia-smi and the kubelet."""
