@@ -67,7 +67,7 @@ def _checked(text: str, origin: str) -> Iterator[str]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         advice = "; indent with spaces, and quote a value that starts with > < * ! or @"
-        advice = advice if isinstance(error, yaml.scanner.ScannerError) else ""
+        advice = advice if isinstance(error, yaml.scanner.ScannerError) and "depth" not in str(error.problem) else ""
         raise ConfigcheckError(f"{origin}:{line}: not valid YAML or JSON: {error.problem}{advice}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise ConfigcheckError(f"{origin}: not valid YAML or JSON: {str(error).splitlines()[0]}") from None

@@ -1,6 +1,5 @@
 """Writes goldens as YAML."""
 
-import json
 import re
 from typing import Any
 
@@ -18,7 +17,7 @@ def to_yaml(golden: Golden) -> str:
 def scalar(text: str) -> str:
     """Text as a YAML scalar that reads back the same, also inside {} or []."""
     plain = re.fullmatch(r"[\w/][\w./+-]*( [\w./+-]+)*", text, re.ASCII) and text.lower() != "null"
-    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
+    return text if plain else yaml.safe_dump(text, default_style='"', width=2**30).strip()
 
 
 def _shortened(holder: dict[str, Any]) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class DriverLibraryVersion(NvidiaSmiParser):
 
     def parse(self, output: Output) -> Fact:
         versions: dict[str, list[tuple[str, Fact]]] = {"linked": [], "unlinked": []}
-        for state, path in (record for record in output.records if len(record) == 2):
+        for state, path in (record for record in output.records if len(record) == 2 and record[0] in versions):
             library, _, version = path.rpartition("/")[2].partition(".so.")
             if DRIVER_VERSION.fullmatch(version):
                 versions[state].append((library, Found(version, path)))

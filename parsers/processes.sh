@@ -43,7 +43,7 @@ list_processes() {
   fi
 }
 
-# variables_of PID PATTERN: NAME=VALUE lines for the names that PATTERN matches whole.
+# variables_of PID PATTERN: NAME=VALUE lines for the names that PATTERN matches whole. Fails if any may be missing.
 variables_of() {
   if [ "$1" = self ]; then
     OWN_1=$OWN_LIBRARY_PATH OWN_2=LD_PRELOAD=$OWN_PRELOAD OWN_3=PATH=$OWN_PATH awk -v pattern="^($2)=" 'BEGIN {
@@ -52,21 +52,21 @@ variables_of() {
         if (name != "PATH" && line ~ pattern) { gsub(/\n/, "\036", line); print line }
       } }'
   else
-    { tr '\n\000' '\036\n' <"/proc/$1/environ" || echo '?'; } 2>/dev/null | grep -aE "^(($2)=|\?$)"
+    { tr '\n\000' '\036\n' <"/proc/$1/environ" && printf '\n\037\n'; } 2>/dev/null |
+      awk -v pattern="^($2)=" '$0 ~ pattern; { whole = $0 == "\037" } END { exit !whole }'
   fi
 }
 
 # each_process PATTERN FUNCTION: calls FUNCTION with PID, VARIABLES and MAPPED, once for processes that are alike.
 each_process() {
-  local line key earlier views=0 view visited=''
+  local line key status earlier views=0 view visited=''
   list_processes
   for PID in $PIDS; do
     VARIABLES=$(variables_of "$PID" "$1")
-    if [ "$VARIABLES" = '?' ]; then
-      [ -e "/proc/$PID" ] || continue
-      echo "the environment of process $PID cannot be read"
-      exit 1
-    fi
+    status=$?
+    # A process that is ending shows an empty environment, and no maps.
+    [ "$PID" = self ] || { read -r line <"/proc/$PID/maps"; } 2>/dev/null || continue
+    [ $status -eq 0 ] || { echo "the environment of process $PID cannot be read"; exit 1; }
     MAPPED=''
     [ -z "$MAPS" ] || MAPPED=$(printf '%s\n' "$MAPS" | awk -v pid="$PID" '(pid == "self" || $1 == pid) && NF > 2')
     key=$VARIABLES

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from configcheck.collection.fleet import KUBERNETES_TRANSPORTS, Fleet
 from configcheck.collection.scheduler import Job, Progress, run_jobs
+from configcheck.errors import ConfigcheckError
 from configcheck.facts import Fact, Found, Unknown
 from configcheck.kube.workloads import Workload, list_workloads
 from configcheck.parsers.base import Parser, Scope, Wanted
@@ -34,7 +35,10 @@ def collect_nodes(
     fleet: Fleet, nodes: list[NodeSnapshot], wanted: Wanted, progress: Progress | None = None
 ) -> Snapshot:
     if fleet.stored:
-        return Snapshot([_as_asked(node, fleet) for node in nodes], fleet.stored.time)
+        picked = [_as_asked(node, fleet) for node in nodes]
+        if (fleet.pods or fleet.targets.container) and not any(node.workloads for node in picked):
+            raise ConfigcheckError("the snapshot has no workload that --pod and --container pick")
+        return Snapshot(picked, fleet.stored.time)
     started = timestamp()
     with ExitStack() as transports:
         jobs = _Collector(fleet, wanted, transports).plan(nodes)

@@ -61,6 +61,8 @@ def gate(targets: Targets | None = None, **options: Unpack[GateOptions]) -> Gate
         raise ConfigcheckError('on_unknown must be "block" or "allow"')
     if (need := options.get("need")) is not None and need < 1:
         raise ConfigcheckError("--need must be at least 1")
+    if not options.get("wait", 0) >= 0:
+        raise ConfigcheckError("--wait must be a number of seconds")
     manifest = options.get("manifest")
     if manifest is not None and not isinstance(manifest, Manifest):
         manifest = parse_manifest(read_text(os.fspath(manifest), MAX_MANIFEST_BYTES), os.fspath(manifest))

@@ -80,6 +80,8 @@ def _load_kubeconfig(paths: list[str], context: str | None, configuration: Any) 
         context = context or document.get("current-context")
         for section, entries in merged.items():
             for entry in document.get(section) or []:
+                for part in ("cluster", "user"):  # To kubectl an empty field is an unset one.
+                    entry[part] = {key: value for key, value in (entry.get(part) or {}).items() if value not in ("", None)}
                 # The path makes the entry's own file names relative to its file.
                 entries.setdefault(entry["name"], ConfigNode(f"{path}/{section}", entry, path))
     if context not in merged["contexts"]:

@@ -78,31 +78,44 @@ record() {
   printf '%s\n' "$*"
 }
 
-# frame N: runs section N and marks each line as its own, so that no output can pose as another's.
+# frame N: starts section N and marks each line as its own, so that no output can pose as another's.
 # Sections run at once; short lines written one at a time do not mix in a pipe.
 frame() {
   { ("section_$1") 2>&1; printf '\nexit:%s\n' "$?"; } </dev/null 2>/dev/null | head -c "$MAX_BYTES" | awk -v id="$1" '
     { for (at = 1; length($0) - at >= 900; at += 900) { print "@" id "+" substr($0, at, 900); fflush(); lines++ }
       print "@" id ":" substr($0, at); fflush(); lines++ }
-    END { print "@" id "=" lines + 0 }'
+    END { print "@" id "=" lines + 0 }' &
 }
 
-# kill_tree PID: SIGKILL for a process of ours and all below it. It is stopped first, so it starts no more.
-kill_tree() {
+# stop_tree PID: stops a process of ours and all below it, and adds them to STOPPED.
+# All are stopped before any is killed, or one could take another's death for the end of its input.
+stop_tree() {
   local stat line parent="$1"
-  kill -STOP "$parent"
+  kill -STOP "$parent" || return
+  STOPPED="$STOPPED $parent"
   for stat in /proc/[0-9]*/stat; do
     read -r line <"$stat" || continue
     line=${line##*) ? }
     stat=${stat#/proc/}
-    [ "${line%% *}" != "$parent" ] || kill_tree "${stat%/stat}"
+    [ "${line%% *}" != "$parent" ] || stop_tree "${stat%/stat}"
   done
-  kill -KILL "$parent"
+}
+
+# end_sections PID: where /proc does not show our own processes, only the sections' output can be ended.
+end_sections() {
+  local own STOPPED=''
+  if read -r own _ </proc/self/stat && [ "$own" = $$ ]; then
+    stop_tree "$1"
+    # shellcheck disable=SC2086
+    kill -KILL $STOPPED
+  else
+    kill -USR1 "$1"
+  fi
 }
 
 # run_sections N...: nothing is waited for past LIMIT, not even a process that cannot be killed.
 run_sections() {
-  local tool timer runner id
+  local tool timer runner id frames
   echo
   for tool in awk cat dd grep head od readlink sleep tr; do
     command -v $tool >/dev/null || { echo "@missing $tool"; exit 0; }
@@ -110,12 +123,17 @@ run_sections() {
   sleep "$LIMIT" >/dev/null 2>&1 &
   timer=$!
   (
-    for id; do frame "$id" & done
+    frames=''
+    trap 'kill -KILL $frames; exit' USR1
+    for id; do
+      frame "$id"
+      frames="$frames $!"
+    done
     wait
     kill -KILL $timer
   ) 2>/dev/null &
   runner=$!
-  if wait $timer 2>/dev/null; then kill_tree $runner 2>/dev/null; fi
+  if wait $timer 2>/dev/null; then end_sections $runner 2>/dev/null; fi
   wait $runner 2>/dev/null
   printf '\n@end\n'
   exit 0

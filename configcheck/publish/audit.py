@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from configcheck import hostlist, web
@@ -15,6 +15,7 @@ from configcheck.publish import history, lease, node_marks, webhook
 from configcheck.publish.history import AuditState
 from configcheck.publish.store import DamagedReport, ReportStore
 from configcheck.report import Report, Status, Verdict
+from configcheck.snapshot import timestamp
 from configcheck.text import clip, count_of
 
 log = logging.getLogger(__name__)
@@ -44,10 +45,10 @@ class Sinks:
 class Publication:
     def __init__(self, fleet: Fleet, report: Report, sinks: Sinks, say: Callable[[str], None]) -> None:
         self._fleet = fleet
-        self._report = report
+        self._report = replace(report, time=report.time or timestamp())
         self._sinks = sinks
         self._say = say
-        self._state = AuditState(report)
+        self._state = AuditState(self._report)
         self._earlier: AuditState | None = None
         self._failures: list[str] = []
 
