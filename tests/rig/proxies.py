@@ -83,7 +83,7 @@ def faulty_proxy(cluster, decide):
             wait = f"Retry-After: {fault.retry_after}\r\n" if fault.retry_after else ""
             writer.write(
                 f"HTTP/1.1 {fault.status} No\r\nConnection: close\r\n{wait}"
- f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+                f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
             )
             await writer.drain()
             await asyncio.sleep(0.02)

@@ -53,16 +53,17 @@ def kubernetes_program(name):
     return str(fetched("kubernetes-1.34", lambda folder: asyncio.run(install(folder))) / "bin" / name)
 
 
+def pip_install(*words):
+    subprocess.run(
+        [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", sys.executable, *words], check=True
+    )
+
+
 def real_nccl(release):
     """libnccl.so.2 from NVIDIA's wheel."""
-
-    def install(folder):
-        wheel = f"nvidia-nccl-cu12=={release}"
-        subprocess.run(
-            [sys.executable, "-m", "uv", "pip", "install", "-q", "--no-deps", "--target", folder, wheel], check=True
-        )
-
-    return fetched(f"nccl-{release}", install) / "nvidia/nccl/lib/libnccl.so.2"
+    wheel = f"nvidia-nccl-cu12=={release}"
+    folder = fetched(f"nccl-{release}", lambda folder: pip_install("--no-deps", "--target", folder, wheel))
+    return folder / "nvidia/nccl/lib/libnccl.so.2"
 
 
 def missing(what):

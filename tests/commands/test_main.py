@@ -1,0 +1,83 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from configcheck import __version__
+from configcheck.commands.main import COMMANDS
+from tests.rig import cli, tools
+from tests.rig.cli import configcheck
+
+FLEET, GOLDEN = tools.REPO / "examples/fleet.json", tools.REPO / "examples/golden.yaml"
+
+
+def test_version():
+    assert configcheck("--version").out == f"configcheck {__version__}\n"
+
+
+@pytest.mark.parametrize("words", [[], *([name] for name in COMMANDS)], ids=str)
+def test_help_loads_nothing_heavy(words):
+    result = configcheck(*words, "--help", env={"PYTHONPROFILEIMPORTTIME": 1})
+    imported = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
+    assert (result.code, "Usage:" in result.out, imported & {"click", "pydantic", "kubernetes", "yaml"}) == (
+        0,
+        True,
+        {"click"},
+    )
+
+
+def test_variables_set_options_and_flags_win():
+    env = {
+        "CONFIGCHECK_FROM": FLEET,
+        "CONFIGCHECK_GOLDEN": GOLDEN,
+        "CONFIGCHECK_FORMAT": "json",
+        "CONFIGCHECK_NODE": "gpu-[02-03]",
+    }
+    assert configcheck("diff", env=env).verdicts == {"gpu-02": "pass", "gpu-03": "drift"}
+    assert configcheck("diff", "--node=gpu-11", env=env).code == 3
+
+
+def test_completion_in_bash():
+    script = 'eval "$(configcheck completion bash)"; COMP_WORDS=(configcheck diff --golden a4); COMP_CWORD=3;'
+    script += ' _configcheck_completion configcheck; echo "${COMPREPLY[@]}"'
+    env = cli.ENV | {"PATH": f"{os.path.dirname(cli.PROGRAM)}:{cli.ENV['PATH']}"}
+    assert subprocess.check_output([tools.program("bash"), "-c", script], env=env, text=True) == "a4-highgpu-8g\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["nothing"],
+        ["diff", "--from", FLEET, "--rules-only", "--peers"],
+        ["diff", "--from", FLEET, "--peers", "--node", "gpu-99"],
+        ["diff", "--from", FLEET, "--peers", "--node", ""],
+        ["diff", "--from", FLEET, "--peers", "--pod", "nothing"],
+        ["diff", "--from", FLEET, "--peers", "-l", "a=("],
+        ["diff", "--from", FLEET, "--peers", "-o", "/nonexistent/out"],
+        ["diff", "--from", FLEET, "--peers", "--timeout", "nan"],
+        ["diff", "--from", "/nonexistent"],
+        ["diff", "--from", FLEET, "--golden", ""],
+        ["diff", "--via", "local", "--rules-only", "--host-root", "/nonexistent"],
+        ["diff", "--via", "ssh", "--rules-only", "--node=-oProxyCommand=true"],
+        ["gate", "--from", FLEET, "--peers", "--print", "manifest"],
+        ["gate", "--from", FLEET, "--peers", "--wait", "nan"],
+    ],
+    ids=lambda words: " ".join(map(str, words[-2:])),
+)
+def test_bad_usage_exits_2(words):
+    result = configcheck(*words)
+    assert (result.code, result.out, bool(result.err)) == (2, "", True)
+
+
+def test_an_internal_error_exits_3_with_no_traceback():
+    script = "import configcheck.api as a; a.diff = None; from configcheck.commands.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "diff", "--all"], capture_output=True, text=True, env={})
+    assert (done.returncode, done.stderr.count("\n"), "internal error" in done.stderr) == (3, 1, True)
+
+
+def test_output_file_keeps_its_mode_and_a_json_name_makes_a_snapshot(write):
+    path = write("old", "fleet.json")
+    path.chmod(0o600)
+    assert configcheck("collect", "--from", FLEET, "-o", path).out == ""
+    assert (path.stat().st_mode & 0o777, configcheck("diff", "--from", path, "--golden", GOLDEN).code) == (0o600, 1)

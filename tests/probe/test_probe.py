@@ -1,0 +1,130 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from configcheck.parsers import Found, Parser, Scope, Unknown
+from configcheck.parsers.base import Wanted
+from configcheck.parsers.registry import all_parsers, parsers_in
+from configcheck.probe.frames import IncompleteOutput
+from configcheck.probe.script import Probe
+from tests.rig import cli, roots, tools
+
+
+class Snippet(Parser):
+    def __init__(self, name, script):
+        self.name, self.script = name, script
+
+    def parse(self, output):
+        return Found(output.text)
+
+
+@pytest.fixture(params=["dash", "bash", "busybox"])
+def shell(request):
+    return [tools.static_busybox(), "sh"] if request.param == "busybox" else [tools.program(request.param)]
+
+
+def run(shell, timeout=60, **snippets):
+    probe = Probe([Snippet(*pair) for pair in snippets.items()], Wanted(), timeout)
+    output = subprocess.run(shell, input=probe.script().encode(), capture_output=True, timeout=30).stdout
+    return probe, output
+
+
+def facts(shell, timeout=60, **snippets):
+    probe, output = run(shell, timeout, **snippets)
+    return probe.parse(output)[Scope.NODE]
+
+
+@settings(max_examples=15)
+@given(
+    texts=st.lists(st.text(st.characters(min_codepoint=1, codec="utf-8")), min_size=2, max_size=4),
+    times=st.sampled_from([1, 300]),
+)
+def test_any_output_arrives_whole_in_its_own_section(shell, write, texts, times):
+    texts = [text * times + "\n@0:forged\n@0=1\nexit:0\n@end" for text in texts]
+    found = facts(shell, **{f"f{index}": f"cat {write(text)}" for index, text in enumerate(texts)})
+    assert [fact.value for fact in found.values()] == texts
+
+
+def test_a_bad_section_costs_only_itself(shell):
+    marker = f"{os.getpid()}.5"
+    found = facts(
+        shell,
+        timeout=4,
+        hangs=f"printf '\\nexit:0\\n'; trap '' TERM; sleep {marker} & sleep {marker}",
+        floods="yes",
+        floods_one_line="tr '\\000' x </dev/zero",
+        fails="echo broken >&2; exit 3",
+        malformed="if then fi )",
+        reads_stdin="cat",
+        fine="echo fine",
+    )
+    assert found["hangs"] == Unknown("no answer in 2 s")
+    assert found["floods"] == found["floods_one_line"] == Unknown("more than 256 KiB of output")
+    assert found["fails"] == Unknown("broken")
+    assert isinstance(found["malformed"], Unknown)
+    assert (found["reads_stdin"], found["fine"]) == (Found(""), Found("fine\n"))
+    assert subprocess.run(["pgrep", "-f", f"sleep {marker}"]).returncode == 1
+
+
+def test_output_that_is_cut_or_has_lost_a_line_is_never_taken_as_whole():
+    probe, output = run(["sh"], a="echo one; echo two")
+    for length in range(len(output) - 1):
+        with pytest.raises(IncompleteOutput):
+            probe.parse(output[:length])
+    assert isinstance(probe.parse(output.replace(b"@0:two\n", b""))[Scope.NODE]["a"], Unknown)
+
+
+def test_a_script_that_arrives_in_part_does_not_start(shell):
+    script = Probe([Snippet("a", "echo ran")], Wanted(), 60).script()
+    assert subprocess.run(shell, input=script[:-2].encode(), capture_output=True).stdout == b""
+
+
+def test_every_shell_finds_the_same_facts_with_at_most_three_nvidia_smi_calls(shell, tmp_path):
+    calls = tmp_path / "calls"
+    files = {"etc/nccl.conf": "NCCL_DEBUG=WARN\r\n", "proc/driver/nvidia/capabilities/gpu0/mig/gi1/access": ""}
+    root = roots.node_root(
+        tmp_path / "a root", smi_calls=calls, files=files, nccl={roots.NCCL: tools.real_nccl("2.18.1")}
+    )
+    names = frozenset(all_parsers()) - {"gpuMemoryUsed"}
+    probe = Probe([parser for scope in Scope for parser in parsers_in(scope, names)], Wanted(names), 60)
+    env = cli.ENV | {"LD_LIBRARY_PATH": f"/$(reboot)/*:/{roots.GKE}/lib64", "NCCL_A": "* $(x) '\"\n=\t\\n"}
+    found = probe.parse(
+        subprocess.run(shell, input=probe.script(str(root), "test").encode(), capture_output=True, env=env).stdout
+    )
+    for scope in Scope:
+        assert not [fact for fact in found[scope].values() if isinstance(fact, Unknown)]
+        assert (found[scope]["ncclVersion"].value, found[scope]["ncclPluginVersion"].value) == (
+            "2.18.1",
+            "ncclNetPlugin_v7",
+        )
+    expected = {"LD_LIBRARY_PATH": env["LD_LIBRARY_PATH"], "NCCL_A": env["NCCL_A"], "NCCL_DEBUG": "WARN\r"}
+    assert found[Scope.WORKLOAD]["ncclConfigs"].value == expected
+    assert len(calls.read_text().splitlines()) == 3
+
+
+def test_secrets_are_not_in_the_raw_output(tmp_path):
+    secrets = {"HF_TOKEN": "s3cret\nNCCL_X=1", "MY_NCCL_KEY": "s3cret", "CCL_PROTO": "s3cret", "FI_KEY": "s3cret"}
+    conf = "AWS_KEY=s3cret\nexport TOKEN=NCCL_s3cret\nCCL_DEBUG=s3cret\nNCCL_DEBUG=WARN\n"
+    root = roots.node_root(tmp_path, files={"etc/nccl.conf": conf})
+    probe = Probe(parsers_in(Scope.WORKLOAD, frozenset(all_parsers())), Wanted(), 60)
+    env = cli.ENV | secrets | {"HOME": "/s3cret", "PYTHONPATH": "/s3cret", "VIRTUAL_ENV": "/s3cret"}
+    output = subprocess.run(["sh"], input=probe.script(str(root), "test").encode(), capture_output=True, env=env).stdout
+    assert b"NCCL_DEBUG=WARN" in output
+    assert b"s3cret" not in output
+
+
+def test_a_hang_ends_even_where_proc_shows_other_processes(namespaces):
+    # In a PID namespace of its own, with the machine's /proc. `cat` keeps the namespace alive and waits for EOF.
+    found = facts(["unshare", "-rpf", "sh", "-c", "sh | cat"], timeout=2, hangs="sleep 60", fine="echo fine")
+    assert found == {"hangs": Unknown("no answer in 1 s"), "fine": Found("fine\n")}
+
+
+def test_a_parser_that_fails_makes_only_its_own_fact_unknown():
+    broken = Snippet("broken", "echo a")
+    broken.parse = lambda output: 1 / 0
+    probe = Probe([broken, Snippet("fine", "echo a")], Wanted(), 60)
+    found = probe.parse(subprocess.run(["sh"], input=probe.script().encode(), capture_output=True).stdout)[Scope.NODE]
+    assert (found["broken"].status, found["fine"].value) == ("unknown", "a\n")

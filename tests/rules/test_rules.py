@@ -1,0 +1,144 @@
+"""For each rule, cases that fire it and near cases that must not."""
+
+import pytest
+
+from configcheck.rules.names import RULE_NAMES
+from configcheck.rules.run import RULES
+from tests.rig import roots, tools
+from tests.rig.snapshots import node
+
+ON_PATH = {"LD_LIBRARY_PATH": f"/{roots.GKE}/lib64"}
+UUID = "GPU-00000001-1111-2222-3333-444444444444"
+NET = {"sys/class/net/eth0/mtu": "1500", "sys/class/infiniband/mlx5_0/fw_ver": "1"}
+
+
+def library(folder, name, version):
+    return {"files": {f"{folder}/{name}.so.{version}": ""}, "links": {f"{folder}/{name}.so.1": f"{name}.so.{version}"}}
+
+
+def kernel_gpus(count):
+    return {"files": {f"proc/driver/nvidia/gpus/0000:1{n}:00.0/information": "" for n in range(count)}}
+
+
+def manager(version):
+    return {
+        "files": {
+            "run/nvidia/driver/usr/bin/nv-fabricmanager": f"#!/bin/sh\necho 'Fabric Manager version is : {version}'"
+        }
+    }
+
+
+def cuda(version, compat=None, path="/cuda"):
+    spec = library("usr/local/cuda/compat", "libcuda", compat) if compat else {"files": {}, "links": {}}
+    spec["files"][f"cuda/libcudart.so.{version}"] = ""
+    spec["links"][f"cuda/libcudart.so.{version[:2]}"] = f"libcudart.so.{version}"
+    return spec | {"env": {"LD_LIBRARY_PATH": path}}
+
+
+def pair(nccl, *interfaces):
+    return {
+        "nccl": {roots.NCCL: nccl},
+        "plugins": {roots.PLUGIN: [f"ncclNetPlugin_v{n}" for n in interfaces]},
+        "env": ON_PATH,
+    }
+
+
+def env(files=None, **variables):
+    return {"env": variables, "files": files or {}}
+
+
+CASES = [
+    ("driverLibraryMatch", "drift", library("usr/lib64", "libnvidia-ml", "570.133.20")),
+    ("driverLibraryMatch", "match", library("usr/lib64", "libnvidia-ml", "570.124.06")),
+    ("driverLibraryMatch", "drift", cuda("12.4.1", "550.54.15", "/usr/local/cuda/compat:/cuda")),
+    ("driverLibraryMatch", "match", cuda("12.4.1", "550.54.15")),
+    ("fabricManagerMatch", "drift", manager("570.86.15")),
+    ("fabricManagerMatch", "match", manager("570.124.6")),
+    ("fabricManagerMatch", "skipped", {}),
+    ("gpuVisible", "drift", kernel_gpus(8) | {"gpus": 7}),
+    ("gpuVisible", "drift", kernel_gpus(8) | {"smi_fails": {"stdout": "No devices were found\n", "exit": 6}}),
+    (
+        "gpuVisible",
+        "drift",
+        {"smi_after": "Unable to determine the device handle for GPU0000:13:00.0: Unknown Error\n"},
+    ),
+    ("gpuVisible", "unknown", {"smi_fails": {"stdout": "Failed to initialize NVML: Unknown Error", "exit": 255}}),
+    ("gpuVisible", "match", kernel_gpus(8)),
+    ("gpuVisible", "skipped", {"smi": None}),
+    ("ncclPluginAbi", "drift", pair("2.26.2", 4, 5)),
+    ("ncclPluginAbi", "drift", pair("2.26.2", 11) | {"env": {}}),
+    ("ncclPluginAbi", "match", pair("2.26.2", 5, 6)),
+    ("ncclPluginAbi", "skipped", pair("2.99.0", 30)),
+    ("ncclPluginFound", "warn", {"env": ON_PATH | {"NCCL_NET_PLUGIN": "ofi"}}),
+    ("ncclPluginFound", "match", {"env": ON_PATH}),
+    ("ncclPluginFound", "skipped", env(NCCL_NET_PLUGIN="none")),
+    ("ncclPluginFound", "skipped", {"plugins": {}}),
+    ("cudaDriverSupport", "drift", cuda("13.0.48")),
+    ("cudaDriverSupport", "drift", cuda("13.0.48", "575.57.08", "/usr/local/cuda/compat:/cuda")),
+    ("cudaDriverSupport", "warn", cuda("13.0.48", "580.65.06")),
+    ("cudaDriverSupport", "match", cuda("13.0.48", "580.65.06", "/usr/local/cuda/compat:/cuda")),
+    ("cudaDriverSupport", "match", cuda("12.9.37")),
+    ("visibleDevices", "drift", env(CUDA_VISIBLE_DEVICES="0,8")),
+    ("visibleDevices", "drift", env(CUDA_VISIBLE_DEVICES=f"1,{UUID}")),
+    ("visibleDevices", "drift", env(CUDA_VISIBLE_DEVICES="GPU-ffff")),
+    ("visibleDevices", "drift", env({"dev/nvidia4": "", "dev/nvidia5": ""}, CUDA_VISIBLE_DEVICES="4,5")),
+    ("visibleDevices", "match", env(CUDA_VISIBLE_DEVICES=f"7,0,{UUID[:12]}")),
+    ("visibleDevices", "match", env(CUDA_VISIBLE_DEVICES="")),
+    ("ncclSettingName", "warn", env(NCCL_SOCKET_IFNAMES="eth0")),
+    ("ncclSettingName", "warn", env(nccl_debug="INFO")),
+    ("ncclSettingName", "warn", env({"etc/nccl.conf": "NCCL_DEUBG=INFO\n"})),
+    ("ncclSettingName", "match", env(NCCL_FASTRAK_IFNAME="eth1", NCCL_VERSION="2", NCCL_HOME="/", CCL_ROOT="/")),
+    ("ncclSettingName", "match", env(NCCL_ASYNC_ERROR_HANDLING="1", NCCL_IB_SL="1", NCCL_IB_TC="2", RCCL_DEBUG="1")),
+    ("ncclSettingTarget", "warn", env(NCCL_TOPO_FILE="/topo.xml")),
+    ("ncclSettingTarget", "warn", env(NET, NCCL_SOCKET_IFNAME="=eth")),
+    ("ncclSettingTarget", "warn", env(NET, NCCL_IB_HCA="mlx5_0:1,mlx5_1:1")),
+    ("ncclSettingTarget", "match", env({"topo.xml": ""}, NCCL_TOPO_FILE="/topo.xml", NCCL_DEBUG_FILE="/no/log")),
+    ("ncclSettingTarget", "match", env(NET, NCCL_SOCKET_IFNAME="en,eth,ib", NCCL_IB_HCA="^mlx5_9")),
+]
+
+
+@pytest.mark.parametrize(("rule", "status", "description"), CASES)
+def test_rule(local, rule, status, description):
+    result = local("diff", "--rules-only", **description)
+    assert result.statuses(f"rule.{rule}") == {status}
+    assert status in ("match", "skipped") or result.finding(f"rule.{rule}")["hint"]
+
+
+def test_every_rule_has_a_case_of_each_kind():
+    assert tuple(rule.name for rule in RULES) == RULE_NAMES
+    for rule in RULES:
+        assert {rule.status.value, "match"} <= {status for name, status, _ in CASES if name == rule.name}
+
+
+def test_a_new_nccl_brings_its_own_interfaces_and_names(local):
+    nccl = roots.nccl_library("2.99.0", ["ncclNetPlugin_v30", "NCCL_SOCKET_IFNAMES", "NCCL_BRAND_NEW_KNOB"])
+    description = pair(nccl, 29) | {"env": ON_PATH | {"NCCL_SOCKET_IFNAMES": "a", "NCCL_BRAND_NEW_KNOBS": "b"}}
+    result = local("diff", "--rules-only", **description)
+    assert result.finding("rule.ncclPluginAbi")["expected"] == "v30 to v30"
+    assert result.finding("rule.ncclSettingName")["expected"] == "NCCL_BRAND_NEW_KNOB"
+
+
+def test_real_nccl_refuses_a_newer_plugin(local):
+    assert local("diff", "--rules-only", **pair(tools.real_nccl("2.18.1"), 7, 8)).statuses("rule.ncclPluginAbi") == {
+        "drift"
+    }
+
+
+@pytest.mark.parametrize(
+    ("rules", "words", "code", "statuses"),
+    [
+        ("{}", [], 1, {"drift"}),
+        ("{fabricManagerMatch: warn}", [], 0, {"warn"}),
+        ("{rule.fabricManagerMatch: ignore}", [], 0, set()),
+        ("{}", ["--skip", "rule.fabricManagerMatch"], 0, set()),
+    ],
+)
+def test_a_rules_level_can_be_changed(stored, rules, words, code, statuses):
+    result = stored(
+        node("a", fabricManagerVersion="550.1"), golden=f"facts: {{gpuCount: 8}}\nrules: {rules}", words=words
+    )
+    assert (result.code, result.statuses("rule.fabricManagerMatch")) == (code, statuses)
+
+
+def test_rules_that_all_lack_their_inputs_do_not_pass(stored):
+    assert stored({"name": "a"}, words=["--rules-only"]).code == 3

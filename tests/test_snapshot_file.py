@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from configcheck import load_snapshot
+from tests.rig.cli import configcheck
+from tests.rig.snapshots import node, snapshot
+
+GOOD = json.dumps(snapshot(node("gpu-1")), indent=1)
+
+
+def with_fact(fact):
+    return json.dumps({"nodes": [{"name": "a", "facts": {"cudaVersion": fact}}]})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        (GOOD[:-20], "not valid JSON"),
+        ("[]", "not a snapshot"),
+        ('{"nodes": []}', "no nodes"),
+        ('{"nodes": [1]}', "expected an object"),
+        ('{"nodes": [{}]}', "name"),
+        ('{"schemaVersion": 2, "nodes": []}', "not 2"),
+        ('{"verdict": "pass", "nodes": []}', "this is a report"),
+        ('{"nodes": [], "nodes": []}', "duplicate key"),
+        (json.dumps(snapshot(node("a"), node("a"))), "appears 2 times"),
+        (with_fact({"value": "12.8"}), '"status" must be'),
+        (with_fact({"status": "found"}), "value"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_snapshot_is_one_clear_error(write, text, cause):
+    result = configcheck("diff", "--from", write(text), "--rules-only")
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+    assert cause in result.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_reads_as_windows_saves_it(write, encoding):
+    assert load_snapshot(write(f"\n{GOOD}\n\n".replace("\n", "\r\n").encode(encoding))) == load_snapshot(write(GOOD))
+
+
+def test_a_number_is_read_as_typed(write):
+    path = write(with_fact({"status": "found", "value": 1}).replace("1", "12.10"))
+    assert load_snapshot(path).nodes[0].facts["cudaVersion"].value == "12.10"
+
+
+def test_what_collect_writes_reads_back_whole(local, write):
+    collected = local("collect", env={"NCCL_A": "x=y\nz"}, odd={"3:ecc.mode.current": "Disabled"})
+    assert load_snapshot(write(collected.out)).to_dict() == collected.json
+
+
+def test_limits_hold_under_a_memory_cap(tmp_path, write):
+    huge = tmp_path / "huge"
+    with huge.open("wb") as file:
+        file.truncate(8 << 30)
+    laughs = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
+        f"{chr(98 + i)}: &{chr(98 + i)} [{', '.join([f'*{chr(97 + i)}'] * 9)}]\n" for i in range(12)
+    )
+    good = write(GOOD)
+    for words in (
+        ["diff", "--from", huge, "--rules-only"],
+        ["diff", "--from", "/dev/zero", "--rules-only"],
+        ["golden", "validate", huge],
+        ["golden", "validate", "/dev/zero"],
+        ["golden", "validate", write(laughs)],
+        ["golden", "validate", write("[" * 500_000)],
+        ["gate", "--from", good, "-f", huge],
+        ["gate", "--from", good, "-f", write(laughs)],
+    ):
+        result = configcheck(*words, wrapper=["prlimit", f"--as={512 << 20}"])
+        assert (result.code, "the limit is" in result.err or "nesting" in result.err) == (2, True), result.err
