@@ -1,5 +1,6 @@
 """`collect` and `diff`, as the command line and Python callers use them."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,8 @@ from configcheck.golden.loader import load_goldens
 from configcheck.parsers.registry import parsers_of, stable_facts
 from configcheck.report import Report
 from configcheck.snapshot import NodeSnapshot, Snapshot
+
+logging.getLogger("configcheck").addHandler(logging.NullHandler())  # A library prints nothing unless asked.
 
 
 def collect(

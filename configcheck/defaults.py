@@ -2,7 +2,7 @@
 
 TRANSPORTS = ("auto", "agent", "exec", "pod", "ssh", "gcloud", "srun", "local")
 TIMEOUT = 60.0
-PARALLEL = 32
+PARALLEL = 64
 PROBE_IMAGE = "busybox:1.37"
 HOME_NAMESPACE = "configcheck"
 """Where readers look for agents' snapshots and the last report, besides their own namespace."""

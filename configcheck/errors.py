@@ -6,9 +6,18 @@ from collections.abc import Iterable
 class ConfigcheckError(Exception):
     """Bad usage, a bad file or no access to the cluster. The command exits 2."""
 
+    @property
+    def transient(self) -> bool:
+        """Whether the same call may succeed a little later."""
+        return False
+
 
 class NoNodesError(ConfigcheckError):
     """The selection holds no node. A gate that waits may yet see one arrive."""
+
+    @property
+    def transient(self) -> bool:
+        return True
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

@@ -24,7 +24,7 @@ def load_snapshot(path: str | os.PathLike[str]) -> Snapshot:
         raise ConfigcheckError(f'{origin}: not a snapshot: it has no list "nodes"')
     if "verdict" in document:
         raise ConfigcheckError(f"{origin}: this is a report; a snapshot comes from `collect --format json`")
-    if str(version := document.get("schemaVersion", SCHEMA_VERSION)) != str(SCHEMA_VERSION):
+    if (version := str(document.get("schemaVersion", SCHEMA_VERSION)).removesuffix(".0")) != str(SCHEMA_VERSION):
         raise ConfigcheckError(f"{origin}: this configcheck reads schemaVersion {SCHEMA_VERSION}, not {version}")
     if not nodes:
         raise ConfigcheckError(f"{origin}: the snapshot holds no nodes")
@@ -47,7 +47,10 @@ def _parse(text: str, origin: str) -> Any:
     try:
         return json.loads(text, parse_float=str, object_pairs_hook=_members)  # As text: 12.10 is not 12.1.
     except json.JSONDecodeError as error:
-        raise ConfigcheckError(f"{origin}:{error.lineno}: not valid JSON: {error.msg}") from None
+        from configcheck.yaml_text import likely_cause
+
+        cause = likely_cause(text.replace("\t", " "), error.lineno)
+        raise ConfigcheckError(f"{origin}:{error.lineno}: not valid JSON: {error.msg}{cause}") from None
     except RecursionError:
         raise ConfigcheckError(f"{origin}: nested too deeply to be a snapshot") from None
     except ValueError as error:
@@ -85,7 +88,7 @@ def _node(raw: Any, origin: str) -> NodeSnapshot:
 
 def _settle(fact: Any, origin: str) -> None:
     """Left to the model, a fact with no status or no value would be taken for an absent one."""
-    status = str(fact.get("status", "")).lower() if isinstance(fact, dict) else ""
+    status = str(fact.get("status", "")).strip().lower() if isinstance(fact, dict) else ""
     if status not in _STATUSES:
         raise ConfigcheckError(f'{origin}: "status" must be found, absent or unknown')
     fact["status"] = status

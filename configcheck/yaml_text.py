@@ -1,5 +1,6 @@
 """Reads YAML and JSON within limits, keeping scalars as typed and remembering each key's line."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,14 @@ MAX_VALUES = 200_000
 KeyPath: TypeAlias = tuple[str | int, ...]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SLIPS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    ("\u00a0", "replace the non-breaking space with a plain one"),
+    (r"^```", "remove the Markdown fence"),
+    (r"^\s*//", "remove the // comment"),
+    (r",\s*[]}]", "remove the comma after the last item"),
+    (r": +[>*!@|]", "quote a value that starts with > * ! | or @"),
+)
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -66,11 +75,17 @@ def _checked(text: str, origin: str) -> Iterator[str]:
         yield text
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        advice = "; indent with spaces, and quote a value that starts with > < * ! or @"
-        advice = advice if isinstance(error, yaml.scanner.ScannerError) and "depth" not in str(error.problem) else ""
-        raise ConfigcheckError(f"{origin}:{line}: not valid YAML or JSON: {error.problem}{advice}") from None
+        raise ConfigcheckError(
+            f"{origin}:{line}: not valid YAML or JSON: {error.problem}{likely_cause(text, line)}"
+        ) from None
     except (yaml.YAMLError, ValueError) as error:
         raise ConfigcheckError(f"{origin}: not valid YAML or JSON: {str(error).splitlines()[0]}") from None
+
+
+def likely_cause(text: str, line: int) -> str:
+    """The end of a syntax error's message. Parsers often notice a slip only on the line after it."""
+    near = "\n".join(text.split("\n", line)[max(0, line - 2) : line])[:2000]
+    return next((f"; {advice}" for pattern, advice in _SLIPS if re.search(pattern, near, re.MULTILINE)), "")
 
 
 def _check_limits(text: str, origin: str) -> None:

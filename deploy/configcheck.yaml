@@ -1,3 +1,4 @@
+# The chart with its default values, written by scripts/generate.py.
 ---
 # Source: configcheck/templates/audit-rbac.yaml
 apiVersion: v1
@@ -40,7 +41,6 @@ metadata:
 rules:
   # patch sets and lifts the taint. The role is bound only with audit.taint.enabled.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-
 ---
 # Source: configcheck/templates/reader-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -100,7 +100,6 @@ metadata:
 rules:
   # get reads goldens, the last report and one node's snapshot; list reads all snapshots.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list]}
-
 ---
 # Source: configcheck/templates/audit-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -165,7 +164,7 @@ spec:
                 - --probe-image=busybox:1.37
                 - --max-age=600
                 - --timeout=60
-                - --parallel=32
+                - --parallel=64
               resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"256Mi"}}
               securityContext:
                 allowPrivilegeEscalation: false

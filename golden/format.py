@@ -33,7 +33,9 @@ class CheckSpec(Part):
     optional: bool | None = Field(None, description="The check also holds if the fact is absent.")
     recommended: str | None = Field(None, description="A stricter short form; missing it only warns.")
     severity: Literal["warn", "fail"] | None = Field(None, description="warn is shown and does not fail.")
-    scope: Literal["node", "workload"] | None = Field(None, description="Narrows a fact of both scopes.")
+    scope: Literal["node", "workload"] | None = Field(
+        None, description="node or workload: narrows a fact of both scopes."
+    )
 
 
 Checks = dict[str, CheckSpec | None]
@@ -53,7 +55,7 @@ class WaiverSpec(Part):
     fact: str = Field(description="A fact, ncclConfigs.NAME or rule.NAME.")
     nodes: str | list[str] | None = Field(None, description="Names or hostlists.")
     selector: str | dict[str, str] | None = Field(None, description="A label selector.")
-    reason: str = Field(min_length=1)
+    reason: str = Field(min_length=1, description="Shown with the finding.")
     expires: date = Field(description="The last day, in UTC, on which the waiver counts.")
 
 
@@ -69,18 +71,20 @@ class GoldenSpec(Part):
 
     model_config = ConfigDict(title="configcheck golden")
 
-    schema_version: Literal["1"] | None = None
-    name: str | None = None
+    schema_version: Literal["1"] | None = Field(None, description="1.")
+    name: str | None = Field(None, description="Shown in reports. Left out, it is the file's name.")
     description: str | None = Field(None, description="One line, shown by `golden list`.")
     sources: list[SourceSpec] | None = Field(None, description="Where the values were published.")
     extends: str | None = Field(None, description="A golden to start from. null removes an inherited key.")
     match: dict[str, str | list[str] | None] | None = Field(None, description="Node labels that it is for.")
-    facts: Checks | None = None
-    nccl_configs: Checks | None = None
-    extra_nccl_configs: Level | None = Field(None, description="What an NCCL_* that is not named here gives.")
+    facts: Checks | None = Field(None, description="A check for each fact.")
+    nccl_configs: Checks | None = Field(None, description="A check for each setting of a workload.")
+    extra_nccl_configs: Level | None = Field(
+        None, description="For settings not named here: ignore, warn (default) or fail."
+    )
     any_of: list[AlternativeSpec] | None = Field(None, description="Sets of which one must hold whole.")
-    rules: dict[str, Level | None] | None = Field(None, description="Changes what a rule's finding gives.")
-    waivers: list[WaiverSpec] | None = None
+    rules: dict[str, Level | None] | None = Field(None, description="For each rule named: ignore, warn or fail.")
+    waivers: list[WaiverSpec] | None = Field(None, description="Known drift that is accepted for now.")
 
 
 def json_schema() -> dict[str, Any]:

@@ -5,14 +5,13 @@ import re
 from configcheck.facts import Absent, Details, Fact, Found, Unknown, combine
 from configcheck.parsers.base import Output
 from configcheck.parsers.driver import DRIVER_VERSION
-from configcheck.parsers.loader import Copy, Libraries, read_libraries
+from configcheck.parsers.loader import SEARCH_ORDER, Copy, Libraries, read_libraries
 from configcheck.parsers.process_views import LIBRARIES_SCRIPT
 from configcheck.parsers.settings import WorkloadParser
 from configcheck.values import Kind
 
 _RUNTIME = re.compile(r"libcudart(-[0-9a-f]{8})?\.so\.[0-9.]+")
 _DRIVER = re.compile(r"libcuda\.so\.[0-9.]+")
-_LOADER_ORDER = ("pip", "LD_LIBRARY_PATH", "ld.so.conf", "ld.so.cache", "default")
 
 
 class CudaRuntimeVersion(WorkloadParser):
@@ -36,7 +35,7 @@ def _runtimes(libraries: Libraries) -> list[Fact]:
         return [_version(copy, details) for copy in loaded]
     names = dict.fromkeys(copy.name for copy in libraries.copies if _RUNTIME.fullmatch(copy.name))
     reachable = [copy for name in names if (copy := libraries.search(name))]
-    reachable.sort(key=lambda copy: _LOADER_ORDER.index(copy.origin))
+    reachable.sort(key=lambda copy: SEARCH_ORDER.index(copy.origin))
     copies = reachable or libraries.named_like(_RUNTIME)
     if not copies:
         return [Absent("the loader finds no libcudart", details)]
@@ -72,6 +71,6 @@ def _driver_libraries(libraries: Libraries) -> Details:
         match = DRIVER_VERSION.fullmatch(copy.real_name.removeprefix("libcuda.so."))
         if match and "compat" in copy.real_path:
             details.setdefault("compat", [match[1], copy.path])
-            if copy.origin in _LOADER_ORDER[:2]:
+            if copy.origin in SEARCH_ORDER[:2]:
                 details.setdefault("libcuda", details["compat"])
     return details

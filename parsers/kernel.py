@@ -7,10 +7,8 @@ from configcheck.facts import Absent, Fact, Found, Unknown
 from configcheck.parsers.base import Output, Parser
 from configcheck.values import Kind
 
-# Other modules come and go with use. So do ib_* helpers that load on demand, such as ib_cm.
-GPU_MODULES = re.compile(
-    r"nvidia(_peermem|_uvm|_fs)?|nv_peer_mem|gdrdrv|nouveau|efa\w*|mlx5_(core|ib)|ib_(core|uverbs)"
-)
+# Other modules come and go with use. So do nvidia_uvm and ib_cm, which load on demand.
+GPU_MODULES = re.compile(r"nvidia(_peermem|_fs)?|nv_peer_mem|gdrdrv|nouveau|efa\w*|mlx5_(core|ib)|ib_(core|uverbs)")
 
 
 def file_value(output: Output, what: str) -> Fact:

@@ -1,10 +1,19 @@
 """Limits that a workload runs under."""
 
+import re
+
 from configcheck.facts import Absent, Fact, Found, Unknown, combine
 from configcheck.parsers.base import Output, Parser, Scope
 from configcheck.parsers.process_views import SETTINGS_SCRIPT, views
 from configcheck.parsers.settings import WorkloadParser
 from configcheck.values import Kind
+
+_GIB = 1 << 30
+
+
+def _steady(size: int) -> int:
+    """A default that is a share of the RAM differs by some KiB between alike nodes, so it is cut to whole GiB."""
+    return size - size % _GIB if size > 8 * _GIB and size % (1 << 20) and size % 10**6 else size
 
 
 class MemlockLimit(WorkloadParser):
@@ -18,7 +27,9 @@ class MemlockLimit(WorkloadParser):
     def parse(self, output: Output) -> Fact:
         parts: list[tuple[str, Fact]] = []
         for view in views(output)[0]:
-            limits = view.values("memlock")
+            limits = [
+                _steady(int(text)) if re.fullmatch("[0-9]{1,20}", text) else text for text in view.values("memlock")
+            ]
             parts.append((view.pids[0], Found(limits[0], "ulimit -l") if limits else Unknown("/proc shows no limits")))
         return combine(parts, "pid")
 
@@ -36,7 +47,7 @@ class ShmSize(Parser):
         match output.text.split():
             case []:
                 return Absent("there is no /dev/shm")
-            case [blocks, size] if blocks.isdecimal() and size.isdecimal():
-                return Found(int(blocks) * int(size), "/dev/shm")
+            case [blocks, size] if re.fullmatch("[0-9]{2,40}", blocks + size):
+                return Found(_steady(int(blocks) * int(size)), "/dev/shm")
             case _:
                 return Unknown("stat gave no size for /dev/shm")

@@ -7,7 +7,7 @@ from configcheck.parsers.base import Output, Unreadable
 from configcheck.parsers.process_views import View, views
 
 NCCL = re.compile(r"libnccl(-[0-9a-f]{8})?\.so(\.[0-9.]+)?")
-_SEARCHED = ("pip", "LD_LIBRARY_PATH", "ld.so.conf", "ld.so.cache", "default")
+SEARCH_ORDER = ("pip", "LD_LIBRARY_PATH", "ld.so.conf", "ld.so.cache", "default")
 _PROBLEMS = {
     "unreadable": "cannot be read",
     "not-elf": "is not an ELF library",
@@ -96,7 +96,7 @@ class Libraries:
             # The loader reads only the cache. The configuration tells in which order ldconfig filled it.
             cached = {copy.path for copy in named if copy.origin == "ld.so.cache"}
             named = [copy for copy in named if copy.origin != "ld.so.conf" or copy.path in cached]
-        return next((copy for origin in _SEARCHED for copy in named if copy.origin == origin), None)
+        return next((copy for origin in SEARCH_ORDER for copy in named if copy.origin == origin), None)
 
     def named_like(self, pattern: re.Pattern[str]) -> list[Copy]:
         """One copy for each file, in the order found."""

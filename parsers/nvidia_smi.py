@@ -14,6 +14,7 @@ MIG_LIST = """
     for instance in "$FILE"/gpu*/mig/gi*; do [ ! -e "$instance" ] || { nvidia_smi -L; exit; }; done"""
 
 _CORRUPT_INFOROM = 14  # Comes with valid data.
+_GPU_IS_LOST = 15
 _LIBRARY_MISMATCH = 18
 _LOST = re.compile(r"GPU is lost|Unable to determine the device handle|fallen off the bus", re.IGNORECASE)
 
@@ -45,6 +46,8 @@ def answer(output: Output) -> str:
         raise Unreadable("nvidia-smi is not installed", {"nvidiaSmi": ["missing"]})
     if lost := next((line for line in section.text.splitlines() if _LOST.search(line)), None):
         raise Unreadable(f"nvidia-smi: {one_line(lost)}", {"nvidiaSmi": ["lost"]})
+    if section.status == _GPU_IS_LOST:
+        raise Unreadable(f"nvidia-smi: a GPU is lost: {one_line(section.text)}", {"nvidiaSmi": ["lost"]})
     if section.status in (0, _CORRUPT_INFOROM):
         return section.text
     mismatch = section.status == _LIBRARY_MISMATCH or "library version mismatch" in section.text

@@ -1,6 +1,7 @@
 """Runs probes side by side, so that no target can hold up the others or the run."""
 
 import logging
+import math
 import queue
 import threading
 import time
@@ -17,7 +18,7 @@ Progress = Callable[[int, int], None]
 
 _Outcome = Callable[[], None] | TransportError
 
-ROUNDS = 3
+ROUNDS = 4
 _GRACE_SECONDS = 2
 """For a transport to report its own timeout, which says more than ours."""
 
@@ -29,6 +30,7 @@ class Job:
     """Probes within the given seconds, and returns what stores the result."""
     give_up: Callable[[TransportError], None]
     spent: float = 0
+    failure: TransportError | None = None
 
 
 def run_jobs(jobs: Sequence[Job], parallel: int, timeout: float, progress: Progress | None) -> None:
@@ -37,13 +39,15 @@ def run_jobs(jobs: Sequence[Job], parallel: int, timeout: float, progress: Progr
     if progress:
         progress(done, len(jobs))
     waiting = list(jobs)
+    last_start = math.inf
     for rounds_left in reversed(range(ROUNDS)):
         again: list[Job] = []
-        for job, outcome in _round(waiting, parallel, timeout):
+        for job, outcome in _round(waiting, parallel, timeout, last_start):
             if not isinstance(outcome, TransportError):
                 outcome()
-            elif outcome.retry and rounds_left and job.spent < timeout / 2:
+            elif outcome.retry and rounds_left and job.spent < timeout / 2 and time.monotonic() < last_start:
                 log.info("%s: %s; will retry", job.name, outcome)
+                job.failure = outcome
                 again.append(job)
                 continue
             else:
@@ -54,11 +58,12 @@ def run_jobs(jobs: Sequence[Job], parallel: int, timeout: float, progress: Progr
                 progress(done, len(jobs))
         if not again:
             return
-        waiting, parallel = again, max(1, parallel // 4)
+        waiting, parallel = again, max(1, min(parallel, len(waiting)) // 4)
+        last_start = min(last_start, time.monotonic() + timeout)  # Or many dead nodes would queue for few workers.
         time.sleep(min(0.5, timeout / 20))
 
 
-def _round(jobs: list[Job], parallel: int, timeout: float) -> Iterator[tuple[Job, _Outcome]]:
+def _round(jobs: list[Job], parallel: int, timeout: float, last_start: float) -> Iterator[tuple[Job, _Outcome]]:
     """Results are stored by the caller's thread only, so one that comes after its deadline changes nothing."""
     outcomes: queue.SimpleQueue[tuple[Job, _Outcome]] = queue.SimpleQueue()
     waiting = deque(jobs)
@@ -79,9 +84,14 @@ def _round(jobs: list[Job], parallel: int, timeout: float) -> Iterator[tuple[Job
     while waiting or started:
         while waiting and len(started) < parallel:
             job = waiting.popleft()
+            if job.failure and time.monotonic() >= last_start:
+                yield job, job.failure
+                continue
             started[job] = time.monotonic()
             # A daemon, unlike a pool's thread, is not waited for at exit if it is stuck.
             threading.Thread(target=work, args=(job,), daemon=True).start()
+        if not started:
+            return
         first = min(started, key=deadline)
         try:
             job, outcome = outcomes.get(timeout=max(0, deadline(first) - time.monotonic()))

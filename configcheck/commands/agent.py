@@ -9,6 +9,9 @@ from configcheck import defaults
 from configcheck.commands import options
 from configcheck.commands.console import say, start_logging
 from configcheck.commands.main import INTERNAL_ERROR, Stopped
+from configcheck.errors import ConfigcheckError
+
+_DEFAULT_ADDRESS = ":9847"
 
 
 @click.command("agent")
@@ -18,7 +21,9 @@ from configcheck.commands.main import INTERNAL_ERROR, Stopped
     "--interval", type=options.SECONDS, default=defaults.AGENT_INTERVAL, metavar="SECONDS", help="Between probes."
 )
 @options.option("--once", is_flag=True, help="Probe and publish once, and exit.")
-@options.option("--listen", default=":9847", metavar="HOST:PORT", help="For /metrics and /healthz; empty for nowhere.")
+@options.option(
+    "--listen", default=_DEFAULT_ADDRESS, metavar="HOST:PORT", help="For /metrics and /healthz; empty for nowhere."
+)
 @options.golden
 @options.cluster
 @options.timeout
@@ -39,8 +44,13 @@ def command(interval: float, once: bool, listen: str, golden: str | None, verbos
             if error := agent.run_once().error:
                 say(f"could not probe the node: {error}")
             return INTERNAL_ERROR if error else 0
-        if listen:
-            serve(listen, agent.status)
+        try:
+            if listen:
+                serve(listen, agent.status)
+        except ConfigcheckError as error:
+            if listen != _DEFAULT_ADDRESS:
+                raise
+            say(f"{error}; going on without /metrics and /healthz")
         gc.set_threshold(700, 10, 10)  # Python's own, since this run does not end.
         try:
             agent.run_forever(interval)

@@ -84,8 +84,8 @@ def gate(targets: Targets | None = None, **options: Unpack[GateOptions]) -> Gate
                 if result.passed or time.monotonic() >= deadline or fleet.stored:
                     return result
                 log.info("%s; waiting", result.message.partition("\n")[0].removeprefix("configcheck: "))
-            except NoNodesError as error:
-                if time.monotonic() >= deadline:
+            except ConfigcheckError as error:
+                if not error.transient or fleet.stored or time.monotonic() >= deadline:
                     raise
                 log.info("%s; waiting", error)
             time.sleep(max(0, min(pause, deadline - time.monotonic())))

@@ -30,6 +30,8 @@ USER_AGENT = f"configcheck/{__version__}"
 _MAX_ANSWER_BYTES = 256 * MIB
 _PATIENCE = 10
 """Seconds for which a server that fails outright is tried again. A restart takes less."""
+_FIRST_PATIENCE = 4
+"""The same for one that has never answered, and is likelier a wrong address."""
 
 
 class ApiError(ConfigcheckError):
@@ -61,11 +63,12 @@ class Cluster:
     """Safe to share among threads."""
 
     def __init__(self, kubeconfig: str | None, context: str | None, namespace: str | None, timeout: float) -> None:
-        self._source = (kubeconfig, context)
+        self._source = (kubeconfig, context, timeout)
         self._timeout = timeout
         self._lock = threading.Lock()
         self._clock_offset = 0.0
-        self.credentials = load_credentials(kubeconfig, context)
+        self._patience = _FIRST_PATIENCE
+        self.credentials = load_credentials(*self._source)
         self._pool = _pool(self.credentials)
         self.namespace = namespace or self.credentials.namespace
 
@@ -74,7 +77,7 @@ class Cluster:
         return time.time() + self._clock_offset
 
     def headers(self) -> dict[str, str]:
-        with self._lock:  # So that one thread runs a credential plugin, not all of them.
+        with self._lock:  # So that one thread renews a token, not all of them.
             return self.credentials.headers() | {"User-Agent": USER_AGENT}
 
     def retrying(self, attempt: Callable[[], T], deadline: float) -> T:
@@ -90,7 +93,7 @@ class Cluster:
                     renewed = True
                     continue
                 delay = max(error.retry_after, pause * random.uniform(1, 1.5))
-                last = deadline if error.status == 429 else min(deadline, started + _PATIENCE)
+                last = deadline if error.status == 429 else min(deadline, started + self._patience)
                 if not error.transient or error.reason == "final" or time.monotonic() + delay >= last:
                     raise
                 log.debug("%s; again in %.1f s", error, delay)
@@ -189,6 +192,7 @@ class Cluster:
             answer.release_conn()
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise unreachable(server, error) from None
+        self._patience = _PATIENCE
         with suppress(ValueError, KeyError):
             offset = parsedate_to_datetime(answer.headers["date"]).timestamp() + 0.5 - time.time()
             self._clock_offset = offset if abs(offset) > 5 else 0  # The header has whole seconds, and may be late.

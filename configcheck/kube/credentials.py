@@ -12,6 +12,7 @@ import yaml
 
 from configcheck.errors import ConfigcheckError, did_you_mean
 from configcheck.files import MIB, read_text
+from configcheck.kube.credential_plugin import plugin_credentials
 from configcheck.text import one_line
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -36,7 +37,7 @@ class Credentials:
         return {"Authorization": token.strip()} if token else {}
 
 
-def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
+def load_credentials(kubeconfig: str | None, context: str | None, timeout: float) -> Credentials:
     listed = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     paths = [path for entry in listed.split(os.pathsep) if os.path.exists(path := os.path.expanduser(entry))]
     in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not kubeconfig and not context
@@ -51,7 +52,7 @@ def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials
     configuration = Configuration()
     try:
         if paths:
-            namespace = _load_kubeconfig(paths, context, configuration)
+            namespace = _load_kubeconfig(paths, context, configuration, timeout)
         else:
             config.load_incluster_config(configuration)
             namespace = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
@@ -70,7 +71,7 @@ def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials
     )
 
 
-def _load_kubeconfig(paths: list[str], context: str | None, configuration: Any) -> str:
+def _load_kubeconfig(paths: list[str], context: str | None, configuration: Any, timeout: float) -> str:
     """Merges as kubectl does, where the first file to give a value wins. Returns the context's namespace."""
     from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
 
@@ -81,7 +82,9 @@ def _load_kubeconfig(paths: list[str], context: str | None, configuration: Any) 
         for section, entries in merged.items():
             for entry in document.get(section) or []:
                 for part in ("cluster", "user"):  # To kubectl an empty field is an unset one.
-                    entry[part] = {key: value for key, value in (entry.get(part) or {}).items() if value not in ("", None)}
+                    entry[part] = {
+                        key: value for key, value in (entry.get(part) or {}).items() if value not in ("", None)
+                    }
                 # The path makes the entry's own file names relative to its file.
                 entries.setdefault(entry["name"], ConfigNode(f"{path}/{section}", entry, path))
     if context not in merged["contexts"]:
@@ -89,10 +92,14 @@ def _load_kubeconfig(paths: list[str], context: str | None, configuration: Any) 
             f'no context "{context}"{did_you_mean(context, merged["contexts"])}' if context else "no current context"
         )
         raise NoCredentials(f"{paths[0]}: the kubeconfig has {problem}")
+    chosen = merged["contexts"][context].value["context"]
+    if (user := merged["users"].get(chosen.get("user"))) and (plugin := user.value["user"].pop("exec", None)):
+        cluster = merged["clusters"][chosen["cluster"]].value["cluster"]
+        user.value["user"] |= plugin_credentials(plugin, cluster, os.path.dirname(user.path), timeout)
     nodes = {section: list(entries.values()) for section, entries in merged.items()}
     loader = KubeConfigLoader(ConfigNode("kubeconfig", nodes, paths[0]), active_context=context, config_base_path=None)
     loader.load_and_set(configuration)
-    return str(loader.current_context["context"].get("namespace") or "default")
+    return str(chosen.get("namespace") or "default")
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:

@@ -3,6 +3,7 @@
 # It writes no file, so it uses no here-document either: some shells put those in /tmp.
 # The probe sets ROOT, LIMIT (seconds) and MAX_BYTES before this.
 
+set +euf
 NL='
 '
 export LC_ALL=C

@@ -1,8 +1,10 @@
 """The node agent: probes its own node, and publishes the snapshot."""
 
 import logging
+import os
 import random
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from configcheck.collection.collector import collect_nodes
@@ -68,6 +70,7 @@ class Agent:
             except ConfigcheckError as error:
                 log.warning("%s", error)
                 self.status.last_failed, retry, pause = True, retry * 2, min(retry, interval)
+            _reap_orphans()
             time.sleep(pause * random.uniform(0.8, 1))  # So that a fleet that started together drifts apart.
 
     def _read_golden(self) -> None:
@@ -77,3 +80,10 @@ class Agent:
                 self._wanted = wanted_by(load_goldens(self._golden, self._fleet.cluster).goldens, Selection())
         except ConfigcheckError as error:
             log.warning("%s", error)
+
+
+def _reap_orphans() -> None:
+    """As a container's first process, we inherit what a probe kills when it times out."""
+    with suppress(ChildProcessError):
+        while os.getpid() == 1 and os.waitpid(-1, os.WNOHANG)[0]:
+            pass

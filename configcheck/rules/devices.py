@@ -69,7 +69,7 @@ class VisibleDevices(Rule):
     name = "visibleDevices"
     needs = ("gpuCount", "visibleDevices")
     fix = "Name each GPU once, counting from 0 among those that the job is given; or unset it."
-    source = "https://docs.nvidia.com/cuda/cuda-c-programming-guide/ (CUDA Environment Variables)"
+    source = "https://docs.nvidia.com/cuda/cuda-programming-guide/05-appendices/environment-variables.html"
 
     def check(self, node: NodeSnapshot) -> Iterator[Finding]:
         for count in found(node.fact("gpuCount")):

@@ -26,7 +26,7 @@ class DriverLibraryMatch(Rule):
     name = "driverLibraryMatch"
     needs = ("gpuDriverVersion", "driverLibraryVersion", "gpuCount", "cudaRuntimeVersion")
     fix = "Reboot the node after a driver upgrade; take an old compat directory off the loader's path."
-    source = "https://docs.nvidia.com/deploy/nvidia-smi/ (return value 18 is NVML's version mismatch)"
+    source = "https://github.com/NVIDIA/go-nvml/blob/main/pkg/nvml/nvml.h (NVML_ERROR_LIB_RM_VERSION_MISMATCH)"
 
     def check(self, node: NodeSnapshot) -> Iterator[Finding]:
         driver = _loaded_driver(node)
@@ -53,7 +53,7 @@ class FabricManagerMatch(Rule):
     name = "fabricManagerMatch"
     needs = ("gpuDriverVersion", "fabricManagerVersion")
     fix = "Install Fabric Manager at the driver's version, and restart it."
-    source = "https://docs.nvidia.com/datacenter/tesla/fabric-manager-user-guide/"
+    source = "https://github.com/NVIDIA/gpu-operator/issues/544"
 
     def check(self, node: NodeSnapshot) -> Iterator[Finding]:
         driver = _loaded_driver(node)
@@ -71,7 +71,7 @@ class GpuVisible(Rule):
     name = "gpuVisible"
     needs = ("gpuCount",)
     fix = "Look for Xid errors in dmesg; reboot the node, and have it repaired if a GPU stays away."
-    source = "https://docs.nvidia.com/deploy/xid-errors/ (Xid 79)"
+    source = "https://github.com/NVIDIA/go-nvml/blob/main/pkg/nvml/nvml.h (NVML_ERROR_GPU_IS_LOST)"
 
     def check(self, node: NodeSnapshot) -> Iterator[Finding]:
         count = node.fact("gpuCount")
@@ -96,7 +96,7 @@ class CudaDriverSupport(Rule):
     name = "cudaDriverSupport"
     needs = ("gpuDriverVersion", "cudaVersion", "cudaRuntimeVersion")
     fix = "Upgrade the driver, use an image with an older CUDA, or put cuda-compat first on the loader's path."
-    source = "https://docs.nvidia.com/deploy/cuda-compatibility/"
+    source = "https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html"
 
     def check(self, node: NodeSnapshot) -> Iterator[Finding]:
         reported = [major for fact in found(node.fact("cudaVersion")) for major in version_numbers(text_of(fact.value))]

@@ -78,6 +78,7 @@ class Ssh(CommandTransport):
 
     def command(self, node: NodeSnapshot, timeout: float) -> list[str]:
         options = ["BatchMode=yes", f"ConnectTimeout={max(1, int(timeout / 2))}", "ClearAllForwardings=yes"]
+        options.append("UpdateHostKeys=no")  # Many connections at once must not each rewrite known_hosts.
         return [
             "ssh",
             *self._config,

@@ -143,3 +143,23 @@ def test_a_users_parser_comes_in_through_an_entry_point(local, tmp_path):
     assert "The Lustre client's version" in configcheck("facts", env=env).out
     (tmp_path / "site/site_parsers.py").write_text("import nothing_such")
     assert 'cannot load the parser "lustreVersion"' in configcheck("facts", env=env).err
+
+
+def test_sizes_that_follow_the_ram_are_the_same_on_alike_nodes(tmp_path, namespaces):
+    root = roots.node_root(tmp_path / "root", files={"dev/shm/x": ""})
+
+    def size(option):
+        wrapper = [
+            "unshare",
+            "-rm",
+            "sh",
+            "-c",
+            f'mount -t tmpfs -o size={option} none {root}/dev/shm && exec "$@"',
+            "sh",
+        ]
+        result = configcheck(
+            "collect", "--via=local", "--host-root", root, "--only=shmSize", "--format=json", wrapper=wrapper
+        )
+        return result.workload_fact("shmSize")["value"]
+
+    assert [size(option) for option in ("965000004k", "965000128k", "10752m")] == [920 << 30, 920 << 30, 10752 << 20]

@@ -128,3 +128,13 @@ def test_a_parser_that_fails_makes_only_its_own_fact_unknown():
     probe = Probe([broken, Snippet("fine", "echo a")], Wanted(), 60)
     found = probe.parse(subprocess.run(["sh"], input=probe.script().encode(), capture_output=True).stdout)[Scope.NODE]
     assert (found["broken"].status, found["fine"].value) == ("unknown", "a\n")
+
+
+def test_a_job_that_runs_as_another_user_is_unknown(tmp_path):
+    tools.need_root()
+    probe = Probe(parsers_in(Scope.WORKLOAD, frozenset({"ncclConfigs", "ncclVersion"})), Wanted(), 60)
+    container = ["unshare", "-pf", "--mount-proc", "sh", "-c", "setpriv --reuid=1 sleep 60 & exec setpriv --reuid=2 sh"]
+    output = subprocess.run(container, input=probe.script().encode(), capture_output=True, env=cli.ENV).stdout
+    assert ["runs as another user" in fact.reason for fact in probe.parse(output)[Scope.WORKLOAD].values()] == [
+        True
+    ] * 2

@@ -1,3 +1,4 @@
+import subprocess
 import urllib.request
 
 import pytest
@@ -102,3 +103,12 @@ def test_it_writes_on_change_and_outlives_an_outage_and_its_token(cluster):
         finally:
             process.terminate()
         assert cli.finish(process).code == 0
+
+
+def test_as_a_containers_first_process_it_leaves_no_zombies(cluster):
+    cluster.add_node("gpu-1", smi_sleeps=600)
+    words = [*agent_words(cluster, "gpu-1"), "--timeout=3", "--listen=", "--kubeconfig", cluster.kubeconfig]
+    with tools.running(["unshare", "-rpf", "--mount-proc", "--kill-child", cli.PROGRAM, *words], env=cli.ENV) as outer:
+        tools.wait_for(lambda: cluster.request("GET", SNAPSHOT).status == 200)
+        agent = subprocess.check_output(["pgrep", "-P", str(outer.pid)], text=True).strip()
+        assert tools.wait_for(lambda: subprocess.run(["pgrep", "-P", agent], capture_output=True).returncode == 1, 10)

@@ -63,6 +63,7 @@ CASES = [
         {"smi_after": "Unable to determine the device handle for GPU0000:13:00.0: Unknown Error\n"},
     ),
     ("gpuVisible", "unknown", {"smi_fails": {"stdout": "Failed to initialize NVML: Unknown Error", "exit": 255}}),
+    ("gpuVisible", "drift", {"smi_exit": 15}),
     ("gpuVisible", "match", kernel_gpus(8)),
     ("gpuVisible", "skipped", {"smi": None}),
     ("ncclPluginAbi", "drift", pair("2.26.2", 4, 5)),

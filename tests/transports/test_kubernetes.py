@@ -193,3 +193,24 @@ def test_no_usable_kubeconfig(write, text):
         True,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["no-such-plugin"], "cannot be run: No such file or directory. Install it."),
+        (["sh", "-c", "echo log in again >&2; exit 1"], "ended with status 1: log in again"),
+        (["sleep", "600"], "gave no answer in 1 s"),
+        (["cat"], "gave no credentials"),
+    ],
+)
+def test_a_failing_credential_plugin_is_named(cluster, kube, command, message):
+    plugin = {
+        "command": command[0],
+        "args": command[1:],
+        "env": None,
+        "installHint": "Install it.",
+        "provideClusterInfo": True,
+    }
+    result = kube("diff", "--all", "--timeout=1", kubeconfig=cluster.kubeconfig_for("", user={"exec": plugin}))
+    assert (result.code, result.err) == (2, f"configcheck: the kubeconfig's credential plugin {command[0]} {message}\n")

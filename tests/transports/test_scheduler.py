@@ -40,3 +40,16 @@ def test_a_stuck_job_is_given_up_and_its_late_result_is_dropped():
         [Job("a", stuck, lambda error: outcomes.append("gave up")), Job("b", releasing, outcomes.append)], 1, 0.1, None
     )
     assert outcomes == ["gave up", "next"]
+
+
+def test_retries_of_many_dead_targets_are_bounded_together():
+    attempts, failures = [], []
+
+    def dead(timeout):
+        attempts.append(1)
+        time.sleep(0.05)
+        raise TransportError("no route to host", retry=True)
+
+    run_jobs([Job(str(n), dead, failures.append) for n in range(64)], 16, 0.3, None)
+    assert [str(failure) for failure in failures] == ["no route to host"] * 64
+    assert len(attempts) < 2 * 64

@@ -22,7 +22,7 @@ audit:
   probePods: true
   probeImage: busybox:1.37
   timeoutSeconds: 60
-  parallel: 32
+  parallel: 64
   deadlineSeconds: 840
   conditions: true
   events: true

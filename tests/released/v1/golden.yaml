@@ -1,0 +1,12 @@
+schemaVersion: 1
+name: training-pool
+facts:
+  cosVersion: 18613.164.98
+  gpuDriverVersion: ">=570.124.06,<580"
+  gpuCount: 8
+  ncclVersion: 2.26.*
+  ncclPluginVersion: ncclNetPlugin_v7
+ncclConfigs:
+  NCCL_PROTO: Simple,LL128
+  NCCL_P2P_DISABLE: {absent: true}
+  LD_LIBRARY_PATH: {contains: /usr/local/nvidia/lib64}
