@@ -1,0 +1,41 @@
+"""Runs the benchmarks and prints a Markdown table. Exits 1 if a goal is missed."""
+
+import compileall
+import sys
+import tempfile
+from pathlib import Path
+
+import configcheck
+from benchmarks import fleets, one_machine
+
+BENCHMARKS = {
+    "start-up": one_machine.start_up,
+    "probe": one_machine.probe,
+    "scaling": one_machine.scaling,
+    "exec": fleets.by_exec,
+    "ssh": fleets.by_ssh,
+    "agent": fleets.by_agent,
+}
+
+
+def main(names: list[str]) -> int:
+    if set(names) - BENCHMARKS.keys():
+        sys.exit(f"the benchmarks are: {' '.join(BENCHMARKS)}")
+    compileall.compile_dir(Path(configcheck.__file__).parent, quiet=1)  # As an installer does.
+    print("| work | configcheck | beside | result | goal |\n|---|---|---|---|---|")
+    missed = False
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in BENCHMARKS[name](Path(folder)):
+                print(
+                    (
+                        f"| {row.work} | {row.ours} | {row.beside} | {row.result} | "
+                        f"{row.goal}{'' if row.met else ': **missed**'} |"
+                    ),
+                    flush=True,
+                )
+                missed |= not row.met
+    return int(missed)
+
+
+sys.exit(main(sys.argv[1:]))
