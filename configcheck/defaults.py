@@ -3,6 +3,8 @@
 TRANSPORTS = ("auto", "agent", "exec", "pod", "ssh", "gcloud", "srun", "local")
 TIMEOUT = 60.0
 PARALLEL = 64
+GCLOUD_PARALLEL = 16
+"""Each connection is two Python processes."""
 PROBE_IMAGE = "busybox:1.37"
 HOME_NAMESPACE = "configcheck"
 """Where readers look for agents' snapshots and the last report, besides their own namespace."""

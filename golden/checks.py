@@ -90,7 +90,7 @@ def _short_form(kind: Kind, text: str) -> Condition:
 
 
 def _equals(kind: Kind, text: str) -> Condition:
-    if kind is not Kind.SETTING and not text.strip(", "):
+    if kind is not Kind.SETTING and not text.replace(",", " ").strip():
         raise ValueError("the value is empty; to ask that it is not there, write {absent: true}")
     if kind is Kind.VERSION and not (version_numbers(text) and re.fullmatch(r"\s*\w[^,]*", text)):
         raise ValueError(f'"{text}" is not a version, a range such as ">=1.2,<2" or a wildcard such as 1.2.*')

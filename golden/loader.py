@@ -25,23 +25,20 @@ def load_goldens(reference: str | None, cluster: "Callable[[], Cluster]") -> Gol
     """The goldens at `reference`; with None, the built-in catalogue."""
     sources = Sources(cluster)
     references = built_in_names() if reference is None else [reference]
-    loaded = []
     bases: set[str] = set()
-    for text in (text for name in references for text in sources.fetch(name)):
-        for document in _documents(text):
-            loaded.append((text, _build(_resolve(document, text, sources, (), bases), text, document)))
+    loaded = [
+        (text, document, _build(_resolve(document, text, sources, (), bases), text, document))
+        for name in references
+        for text in sources.fetch(name)
+        for document in _documents(text)
+    ]
+    goldens = tuple(golden for _, _, golden in loaded)
+    if reference is not None and len(loaded) == 1 and not is_collection(reference):
+        has_own_match = ("match",) in loaded[0][1].lines
+        return GoldenSet(goldens, single=True, forced=is_built_in(reference) or not has_own_match)
     # A common part that others extend is the fallback for unmatched nodes, unless another golden is.
-    goldens = [golden for text, golden in loaded if golden.match or text.origin not in bases]
-    if any(not golden.match for golden in goldens):
-        return _golden_set(goldens, reference)
-    return _golden_set([golden for _, golden in loaded], reference)
-
-
-def _golden_set(goldens: list[Golden], reference: str | None) -> GoldenSet:
-    if reference is None:
-        return GoldenSet(tuple(goldens))
-    single = len(goldens) == 1 and not is_collection(reference)
-    return GoldenSet(tuple(goldens), single=single, forced=is_built_in(reference))
+    leaves = tuple(golden for text, _, golden in loaded if golden.match or text.origin not in bases)
+    return GoldenSet(leaves if any(not golden.match for golden in leaves) else goldens)
 
 
 def _documents(text: Text) -> list[Document]:

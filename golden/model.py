@@ -63,7 +63,7 @@ class GoldenSet:
     single: bool = False
     """One file was named, so it is also for nodes that lack the labels of its `match`."""
     forced: bool = False
-    """A built-in was named, so it is for every node."""
+    """A built-in was named, or a file with no `match` of its own, so it is for every node."""
 
     def for_node(self, node: NodeSnapshot) -> Golden | None:
         """The golden that matches the node by the most labels."""

@@ -39,19 +39,21 @@ class KernelModules(Parser):
     name = "kernelModules"
     kind = Kind.NAMES
     script = """
+        # Modules that are built into the kernel show only in sysfs.
         if resolve /proc/modules; then
-          echo /proc/modules; awk '{ print $1 }' "$FILE"
+          echo /proc/modules; awk '{ print $1 }' "$FILE" || exit
+          resolve /sys/module || exit 0
         else
-          need_directory /sys/module
-          echo /sys/module; for module in "$FILE"/*; do echo "${module##*/}"; done
-        fi"""
+          need_directory /sys/module; echo /sys/module
+        fi
+        for module in "$FILE"/*; do echo "${module##*/}"; done"""
     fix = "Load the module with modprobe, and list it in /etc/modules-load.d."
     same_in_containers = True
 
     def parse(self, output: Output) -> Fact:
         source, *loaded = output.text.split()
         named = output.wanted.modules
-        modules = sorted(module for module in loaded if GPU_MODULES.fullmatch(module) or module in named)
+        modules = sorted({module for module in loaded if GPU_MODULES.fullmatch(module) or module in named})
         return Found(modules, source, details={"named": sorted(named)} if named else {})
 
 

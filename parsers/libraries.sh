@@ -117,6 +117,7 @@ search_platform() {
 search_elsewhere() {
   local dir
   for dir in $OTHER_DIRS; do search elsewhere "$dir"; done
+  for dir in "$ROOT"/usr/local/cuda-*/compat; do [ ! -d "$dir" ] || search elsewhere "${dir#"$ROOT"}"; done
 }
 
 node_libraries() {

@@ -42,7 +42,7 @@ def collect_nodes(
     started = timestamp()
     with ExitStack() as transports:
         jobs = _Collector(fleet, wanted, transports).plan(nodes)
-        run_jobs(jobs, fleet.targets.parallel, fleet.targets.timeout, progress)
+        run_jobs(jobs, fleet.parallel, fleet.targets.timeout, progress)
     return Snapshot(nodes, started)
 
 
@@ -130,7 +130,7 @@ class _Collector:
                 )
             except ApiError as error:
                 for node in nodes:
-                    node.unlisted = f"the node's pods could not be listed: {error}"
+                    node.unlisted = f"the node's pods could not be listed: {error}; --no-workloads leaves them out"
         for node in nodes:
             node.ignored = ignored
         return {}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from configcheck import hostlist
 from configcheck.collection.targets import Targets
-from configcheck.defaults import HOME_NAMESPACE, TRANSPORTS
+from configcheck.defaults import GCLOUD_PARALLEL, HOME_NAMESPACE, PARALLEL, TRANSPORTS
 from configcheck.errors import ConfigcheckError, NoNodesError, did_you_mean
 from configcheck.kube.nodes import Node, check_names, list_nodes, named_nodes
 from configcheck.kube.workloads import list_workloads
@@ -34,6 +34,8 @@ class Fleet:
         self._cluster: Cluster | None = None
         self._requirements = parse_selector(targets.selector) if targets.selector is not None else ()
         self.via = self._choose_transport()
+        usual = GCLOUD_PARALLEL if self.via == "gcloud" else PARALLEL
+        self.parallel = usual if targets.parallel is None else targets.parallel
         self._check()
 
     def __enter__(self) -> Self:
@@ -152,7 +154,7 @@ class Fleet:
 
     def _check(self) -> None:
         targets = self.targets
-        if not 0 < targets.timeout <= 86400 or targets.parallel < 1 or not targets.max_age > 0:
+        if not 0 < targets.timeout <= 86400 or self.parallel < 1 or not targets.max_age > 0:
             raise ConfigcheckError("--timeout (at most a day), --parallel and --max-age must be above 0")
         if targets.namespace and not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", targets.namespace):
             raise ConfigcheckError(f'"{targets.namespace}" is not a namespace name')

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from configcheck.defaults import MAX_AGE, PARALLEL, PROBE_IMAGE, TIMEOUT
+from configcheck.defaults import MAX_AGE, PROBE_IMAGE, TIMEOUT
 from configcheck.snapshot import Snapshot
 
 PathLike = str | os.PathLike[str]
@@ -39,4 +39,4 @@ class Targets:
     sudo: bool = False
 
     timeout: float = TIMEOUT
-    parallel: int = PARALLEL
+    parallel: int | None = None

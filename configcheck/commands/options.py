@@ -124,7 +124,12 @@ targets = together(
     option("--zone", help="For gcloud.  [default: each node's label]"),
     option("--sudo", is_flag=True, help="Probe as root, with ssh, gcloud, srun and local."),
     timeout,
-    option("--parallel", type=click.IntRange(1, 1024), default=defaults.PARALLEL, metavar="N", help="Probes at once."),
+    option(
+        "--parallel",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help=f"Probes at once.  [default: {defaults.PARALLEL}; {defaults.GCLOUD_PARALLEL} for gcloud]",
+    ),
 )
 
 selection = together(

@@ -47,8 +47,9 @@ class Published:
 
 
 def read_published(cluster: Cluster, namespaces: Sequence[str], nodes: Sequence[str]) -> dict[str, Published]:
-    """By node name, from the first namespace that has any. Only its owners can write there, unlike any namespace."""
+    """By node name, each from the first namespace that has one. Anyone could write one in some other namespace."""
     refusals = []
+    published: dict[str, Published] = {}
     for namespace in namespaces:
         path = f"/api/v1/namespaces/{namespace}/configmaps"
         try:
@@ -61,11 +62,12 @@ def read_published(cluster: Cluster, namespaces: Sequence[str], nodes: Sequence[
                 raise
             refusals.append(error)
         else:
-            if entries:
-                return dict(entries)
+            published = dict(entries) | published
+            if all(node in published for node in nodes):
+                break
     if len(refusals) == len(namespaces):
         raise refusals[0]
-    return {}
+    return published
 
 
 def _entry(item: dict[str, Any]) -> tuple[str, Published]:

@@ -7,6 +7,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from configcheck.kube.client import ApiError, Cluster
@@ -18,6 +21,7 @@ from configcheck.transports.base import Script, Transport, TransportError
 log = logging.getLogger(__name__)
 
 LABELS = {"app.kubernetes.io/name": "configcheck", "app.kubernetes.io/component": "probe"}
+_OWNER = "configcheck/owner"
 _HOST = "/host"
 _WILL_NOT_START = ("ErrImage", "ImagePull", "InvalidImageName", "CreateContainer", "RunContainerError", "CrashLoop")
 _CLEANUP_SECONDS = 10
@@ -56,12 +60,9 @@ class ProbePods(Transport):
             self._closed.set()
             # A pod that is being created could not be deleted yet.
             self._changed.wait_for(lambda: not self._creating, _CLEANUP_SECONDS)
-        with ThreadPoolExecutor(32) as pool:
-            list(pool.map(self._delete, list(self._created)))
+        self._delete_all()
         if self._created:
-            log.warning(
-                "could not remove %d probe pods; the next run will, once their deadline is past", len(self._created)
-            )
+            log.warning("could not remove %d probe pods; a later run will", len(self._created))
 
     def _create(self, name: str, manifest: dict[str, Any], deadline: float) -> None:
         with self._changed:
@@ -120,18 +121,49 @@ class ProbePods(Transport):
                 return
         self._created.discard(name)
 
-    def _sweep(self) -> None:
-        """Removes a killed run's pods. Past its deadline a pod is of no use to any run, so live ones are spared."""
+    def _delete_all(self) -> None:
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(self._delete, list(self._created)))
 
-        def expired(pod: dict[str, Any]) -> str | None:
-            age = self._cluster.now() - datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
-            return str(pod["metadata"]["name"]) if age > pod["spec"].get("activeDeadlineSeconds", 0) else None
+    def _sweep(self) -> None:
+        """Removes killed runs' pods: those past their deadline, and those whose run on this machine is gone."""
+
+        def abandoned(pod: dict[str, Any]) -> str | None:
+            metadata = pod["metadata"]
+            age = self._cluster.now() - datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
+            expired = age > pod["spec"].get("activeDeadlineSeconds", 0)
+            return (
+                str(metadata["name"])
+                if expired or _has_ended(metadata.get("annotations", {}).get(_OWNER, ""))
+                else None
+            )
 
         try:
             selector = ",".join(f"{key}={value}" for key, value in LABELS.items())
-            self._created.update(self._cluster.list(self._pods, expired, labelSelector=selector))
+            self._created.update(self._cluster.list(self._pods, abandoned, labelSelector=selector))
         except ApiError as error:
             log.info("cannot look for leftover probe pods: %s", error)
+        self._delete_all()
+
+
+@cache
+def _process_table() -> str:
+    """Names the boot and the PID namespace within which a process ID means something; empty if that is not known."""
+    try:
+        identity = Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
+    return sha256(identity.encode()).hexdigest()[:16]
+
+
+def _has_ended(owner: str) -> bool:
+    table, _, pid = owner.partition("/")
+    try:
+        if table and table == _process_table():
+            os.kill(int(pid), 0)
+    except (OSError, ValueError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 def _explain_refusal(error: ApiError, namespace: str) -> str:
@@ -147,7 +179,11 @@ def pod_manifest(name: str, node: str, image: str, script: str, timeout: float) 
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "labels": LABELS, "annotations": {"sidecar.istio.io/inject": "false"}},
+        "metadata": {
+            "name": name,
+            "labels": LABELS,
+            "annotations": {_OWNER: f"{_process_table()}/{os.getpid()}", "sidecar.istio.io/inject": "false"},
+        },
         "spec": {
             "nodeName": node,
             "restartPolicy": "Never",

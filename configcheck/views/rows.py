@@ -18,6 +18,8 @@ class Row:
     nodes: dict[str, None] = field(default_factory=dict)
     workloads: dict[str, None] = field(default_factory=dict)
     sources: dict[str, None] = field(default_factory=dict)
+    facts: str = ""
+    """Their names, if the row stands for several."""
 
     @property
     def node_list(self) -> str:

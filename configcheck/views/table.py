@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import click
 
@@ -20,7 +21,7 @@ _INDENT = " " * 9
 def render_table(report: Report, everything: bool = False) -> str:
     """With colour codes, which the caller strips where they are not wanted."""
     rows = fold_findings(report.nodes, Status if everything else set(Status) - {Status.MATCH, Status.SKIPPED})
-    lines = [*row_lines(rows), *([] if everything else _skipped(report))]
+    lines = [*_row_lines(_unknowns_joined(rows)), *([] if everything else _skipped(report))]
     matches = sum(finding.status is Status.MATCH for node in report.nodes for finding in node.findings)
     goldens = ", ".join(dict.fromkeys(node.golden for node in report.nodes if node.golden))
     closing = f"{tally(report.nodes)}; {count_of(matches, 'check')} matched" + (
@@ -33,7 +34,23 @@ def render_table(report: Report, everything: bool = False) -> str:
     return "\n".join(lines) + "\n"
 
 
-def row_lines(rows: list[Row]) -> Iterator[str]:
+def _unknowns_joined(rows: list[Row]) -> list[Row]:
+    """One row for the many facts that one cause kept from being read."""
+    groups: dict[object, list[Row]] = defaultdict(list)
+    for row in rows:
+        unknown = row.finding.status is Status.UNKNOWN
+        groups[(row.finding.reason, *row.nodes, *row.workloads) if unknown else id(row)].append(row)
+    joined = []
+    for group in groups.values():
+        if len(facts := dict.fromkeys(row.finding.fact for row in group)) > 2:
+            finding = replace(group[0].finding, fact=count_of(len(facts), "fact"), expected=None)
+            joined.append(replace(group[0], finding=finding, facts=", ".join(facts)))
+        else:
+            joined += group
+    return joined
+
+
+def _row_lines(rows: list[Row]) -> Iterator[str]:
     """A table. A cell too long for its column goes on a line of its own, so that no value is ever cut."""
     if not rows:
         return
@@ -52,6 +69,7 @@ def row_lines(rows: list[Row]) -> Iterator[str]:
             inline[2:] = [own[2], "", ""]
         yield _coloured(own[0]) + _aligned(inline, widths).removeprefix(own[0])
         below += [
+            ("facts", row.facts),
             ("in", row.workload),
             ("why", finding.reason or ""),
             ("source", row.source),

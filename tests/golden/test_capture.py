@@ -20,6 +20,7 @@ texts = (
     settings=st.dictionaries(st.sampled_from(["NCCL_A", "NCCL_HOSTID", "LD_LIBRARY_PATH"]), texts),
 )
 @example(on_node=None, in_workload=None, model="", kernel="\U00018d09", settings={})
+@example(on_node=None, in_workload=None, model="", kernel="\r", settings={})
 def test_nodes_pass_what_was_captured_from_them(write, on_node, in_workload, model, kernel, settings):
     values = {"ncclVersion": on_node, "gpuModel": model, "kernelVersion": kernel}
     busy = node("a", workload("ml/p/c", settings, ncclVersion=in_workload), **values)

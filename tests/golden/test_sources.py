@@ -80,3 +80,10 @@ def test_a_directory_picks_by_match_and_an_unmatched_node_is_unknown(write, stor
 
 def test_a_misspelt_built_in_gets_a_suggestion():
     assert 'did you mean "a3-megagpu-8g"?' in configcheck("golden", "show", "a3-megagpu").err
+
+
+def test_one_file_is_narrowed_by_its_own_match_only(stored):
+    other = node("a", labels={"node.kubernetes.io/instance-type": "other"})
+    own = "match: {node.kubernetes.io/instance-type: mine}\nfacts: {gpuCount: 8}"
+    assert [stored(target, golden=own).code for target in (other, node("unlabelled"))] == [2, 0]
+    assert stored(other, golden="extends: a3-highgpu-8g").code == 0

@@ -121,7 +121,7 @@ facts:
     result = local("diff", "--skip=rule", golden=golden, files=files)
     assert [finding["status"] for finding in result.node()["findings"]] == ["match"] * 18
     assert "down: mlx5_0:1" in result.finding("rdmaPortsActive")["source"]
-    assert result.finding("kernelModules")["actual"] == "gdrdrv,lustre,nvidia_peermem"
+    assert result.finding("kernelModules")["actual"] == "gdrdrv,lustre,nvidia,nvidia_peermem"
 
 
 def test_gpus_that_disagree_are_all_shown_and_all_checked(local):

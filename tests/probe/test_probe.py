@@ -138,3 +138,11 @@ def test_a_job_that_runs_as_another_user_is_unknown(tmp_path):
     assert ["runs as another user" in fact.reason for fact in probe.parse(output)[Scope.WORKLOAD].values()] == [
         True
     ] * 2
+
+
+def test_with_no_root_programs_come_from_the_users_path(shell, tmp_path):
+    root = roots.node_root(tmp_path, smi="bin/nvidia-smi", cuda="12.3")
+    probe = Probe(parsers_in(Scope.NODE, frozenset({"cudaVersion"})), Wanted(), 60)
+    env = {"PATH": f"{root}/bin", "SHELLOPTS": "errexit:nounset"}
+    output = subprocess.run(shell, input=probe.script().encode(), capture_output=True, env=env).stdout
+    assert probe.parse(output)[Scope.NODE]["cudaVersion"].value == "12.3"

@@ -133,16 +133,30 @@ def test_probe_pods_are_removed_on_a_signal(cluster, number):
 def test_a_killed_runs_pods_are_swept_and_a_live_runs_are_spared(cluster, kube):
     cluster.add_nodes(2)
     cluster.kubelet.silent_nodes = {"gpu-1"}
-    for count, timeout in enumerate((300, 2), 1):
+
+    def hanging(timeout):
+        before = len(cluster.probe_pods())
         process = start(
             "diff", "--node=gpu-1", "--rules-only", "--timeout", timeout, "--kubeconfig", cluster.kubeconfig
         )
-        tools.wait_for(lambda count=count: len(cluster.probe_pods()) == count)
+        tools.wait_for(lambda: len(cluster.probe_pods()) > before)
+        return process
+
+    live, killed, elsewhere = hanging(300), hanging(301), hanging(2)
+    for process in (killed, elsewhere):
         process.kill()
         finish(process)
+    (name,) = (pod["metadata"]["name"] for pod in cluster.probe_pods() if pod["spec"]["activeDeadlineSeconds"] == 2)
+    cluster.api(
+        "PATCH",
+        f"/api/v1/namespaces/default/pods/{name}",
+        {"metadata": {"annotations": {"configcheck/owner": "another-machine/1"}}},
+    )
     time.sleep(2)
     assert kube("diff", "--node=gpu-2", "--rules-only").code == 0
     assert [pod["spec"]["activeDeadlineSeconds"] for pod in cluster.probe_pods()] == [300]
+    live.terminate()
+    finish(live)
 
 
 def test_kinds_of_kubeconfig(cluster, kube, write):

@@ -78,3 +78,12 @@ def test_metrics_pass_promtool_and_carry_no_setting_or_pod(stored):
     assert 'configcheck_node_drift{node="gpu-1"} 1.0' in text
     assert "NCCL_PROTO" not in text
     assert "ml/p" not in text
+
+
+def test_table_gives_one_row_to_facts_that_are_unknown_for_one_reason(stored):
+    result = stored(node("a", workload("ml/p/c", "?no shell")), golden="extends: a3-highgpu-8g", form="table")
+    assert (result.out.count("no shell"), "18 facts" in result.out, "ncclConfigs.NCCL_BUFFSIZE" in result.out) == (
+        1,
+        True,
+        True,
+    )
