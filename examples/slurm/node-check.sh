@@ -9,7 +9,7 @@
 # Slurm gives these programs no PATH. node-check.env, beside this file, may set it and any CONFIGCHECK_* option.
 set -a
 PATH=/usr/local/bin:/usr/bin:/bin
-CONFIGCHECK_GOLDEN=/etc/configcheck/golden.yaml
+export CONFIGCHECK_GOLDEN=/etc/configcheck/golden.yaml
 # shellcheck source=/dev/null
 [ ! -f "${0%/*}/node-check.env" ] || . "${0%/*}/node-check.env"
 set +a
