@@ -43,7 +43,9 @@ def _runtimes(libraries: Libraries) -> list[Fact]:
     rivals = {
         copy.real_name.split(".")[2] for copy in copies if copy.origin == copies[0].origin and ".so." in copy.real_name
     }
-    if not reachable or len(rivals) > 1:
+    # An image is built for its job. A shared machine's own toolkit says little about what a job will bring.
+    only_the_machines = libraries.view.values("shared-machine") and copies[0].origin not in SEARCH_ORDER[:2]
+    if not reachable or len(rivals) > 1 or only_the_machines:
         details["uncertain"] = ["no process has it mapped, and the job may load another"]
     if others := [copy.path for copy in libraries.named_like(_RUNTIME) if copy.real_path != copies[0].real_path]:
         details["shadowed"] = others

@@ -62,6 +62,7 @@ search_wheels() {
 
 process_libraries() {
   PLUGIN_NAMES=''
+  [ -z "$CALLER" ] || [ -n "$ROOT${KUBERNETES_SERVICE_HOST-}" ] || record shared-machine
   variable NCCL_NET_PLUGIN && for_each , "$VALUE" note_plugin
   each_config_file note_plugins_in
   for_each "$NL" "$MAPPED" offer_mapped

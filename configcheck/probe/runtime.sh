@@ -41,7 +41,7 @@ resolve() {
 # real_path PATH: like resolve, and FILE holds no symlink.
 real_path() {
   resolve "$1" || return 1
-  [ -n "$ROOT" ] || [ ! -L "$FILE" ] || FILE=$(readlink -f "$FILE")
+  [ -n "$ROOT" ] || FILE=$(readlink -f "$FILE")
 }
 
 # denied: whether the last resolve failed because a directory on the way is closed to this user.

@@ -148,3 +148,13 @@ def test_cuda_runtime_of_a_wheel_comes_from_its_dist_info(local):
         f"{PIP}/nvidia_cuda_runtime_cu12-12.4.127.dist-info/RECORD": "",
     }
     assert local("collect", files=files).workload_fact("cudaRuntimeVersion")["value"] == "12.4.127"
+
+
+def test_one_file_under_two_names_does_not_shadow_itself(tmp_path):
+    roots.fill(tmp_path, {"nccl": {"real/libnccl.so.2": "2.20.5"}, "links": {"alias": "real"}})
+    env = {"LD_LIBRARY_PATH": f"{tmp_path}/alias:{tmp_path}/real", "VIRTUAL_ENV": sys.prefix}
+    fact = cli.configcheck("collect", "--via=local", "--only=ncclVersion", "--format=json", env=env).workload_fact(
+        "ncclVersion"
+    )
+    assert str(tmp_path) in fact["source"]
+    assert str(tmp_path) not in str(fact.get("details"))

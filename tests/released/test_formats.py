@@ -22,6 +22,7 @@ def test_golden_agent_snapshot_and_stored_report(cluster, kube):
             ]
         cluster.api("POST", "/api/v1/namespaces/configcheck/configmaps", config_map)
     stored = kube("status")
+    assert stored.finding("gpuDriverVersion").pop("reason").startswith("first seen")
     assert stored.json["nodes"] == json.loads((V1 / "report.json").read_text())["nodes"]
     assert list(stored.json["firstSeen"]["gpu-1"]) == ["gpuDriverVersion"]
     assert kube("diff", "--all", "--via=agent", "--golden", V1 / "golden.yaml").statuses("gpuDriverVersion") == {

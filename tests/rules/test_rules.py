@@ -1,10 +1,13 @@
 """For each rule, cases that fire it and near cases that must not."""
 
+import sys
+
 import pytest
 
 from configcheck.rules.names import RULE_NAMES
 from configcheck.rules.run import RULES
 from tests.rig import roots, tools
+from tests.rig.cli import ENV, configcheck
 from tests.rig.snapshots import node
 
 ON_PATH = {"LD_LIBRARY_PATH": f"/{roots.GKE}/lib64"}
@@ -143,3 +146,14 @@ def test_a_rules_level_can_be_changed(stored, rules, words, code, statuses):
 
 def test_rules_that_all_lack_their_inputs_do_not_pass(stored):
     assert stored({"name": "a"}, words=["--rules-only"]).code == 3
+
+
+@pytest.mark.parametrize(("variables", "status"), [({}, "warn"), ({"KUBERNETES_SERVICE_HOST": "127.0.0.1"}, "drift")])
+def test_a_shared_machines_own_cuda_only_warns(tmp_path, namespaces, variables, status):
+    files = {"cuda/libcudart.so.13": "", "ld.so.conf": f"{tmp_path}/cuda\n", "ld.so.cache": ""}
+    roots.node_root(tmp_path, smi="bin/nvidia-smi", files=files)
+    mounts = "".join(f"mount --bind {tmp_path}/{name} /etc/{name} && " for name in ("ld.so.conf", "ld.so.cache"))
+    wrapper = ["unshare", "-rm", "sh", "-c", f'{mounts} exec "$@"', "sh"]
+    variables = variables | {"PATH": f"{tmp_path}/bin:{ENV['PATH']}", "VIRTUAL_ENV": sys.prefix}
+    result = configcheck("diff", "--via=local", "--rules-only", "--format=json", env=variables, wrapper=wrapper)
+    assert result.statuses("rule.cudaDriverSupport") == {status}
