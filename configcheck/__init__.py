@@ -43,7 +43,7 @@ __all__ = [
     "load_snapshot",
 ]
 
-_HOMES = ("errors", "facts", "report", "snapshot", "snapshot_file", "api", "gating.result", "gating.api")
+_HOMES = ("errors", "facts", "report", "snapshot", "api", "gating.result", "gating.api", "snapshot_file")
 
 
 def __getattr__(name: str) -> object:

@@ -1,104 +1,116 @@
-"""The golden file's shape. `golden schema` prints it as JSON Schema."""
+"""The golden file's shape, which both checks files and gives their JSON Schema.
 
-from datetime import date
-from typing import Any, Literal
+It is written for pydantic's core. Model classes would add a third to the time that the local gate takes.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from typing import Any
 
-Level = Literal["ignore", "warn", "fail"]
+from pydantic_core import SchemaValidator
+from pydantic_core import core_schema as shapes
+from pydantic_core.core_schema import CoreSchema
+
 OPERATORS = ("value", "equals", "oneOf", "range", "wildcard", "regex", "contains", "absent", "present")
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", alias_generator=to_camel, defer_build=True)
+class Part:
+    """A map with known keys, each with its shape and meaning. Those not `required` may be left out, or null."""
 
-    @classmethod
-    def keys(cls) -> list[str]:
-        return [to_camel(name) for name in cls.model_fields]
+    def __init__(self, title: str, required: tuple[str, ...] = (), **keys: tuple[CoreSchema, str]) -> None:
+        self.meanings = {key: meaning for key, (_, meaning) in keys.items()}
+        fields = {
+            key: shapes.typed_dict_field(
+                shape if key in required else shapes.nullable_schema(shape),
+                required=key in required,
+                metadata={"pydantic_js_updates": {"description": meaning}},
+            )
+            for key, (shape, meaning) in keys.items()
+        }
+        self.shape = shapes.typed_dict_schema(
+            fields, extra_behavior="forbid", metadata={"pydantic_js_updates": {"title": title}}
+        )
+        self._validator = SchemaValidator(self.shape)
 
-
-class CheckSpec(Part):
-    """The long form of a check. Every condition that it gives must hold."""
-
-    value: str | None = Field(None, description="Anything that the short form takes.")
-    equals: str | None = Field(None, description="Exactly this, never read as a range or a wildcard.")
-    one_of: list[str] | None = Field(None, min_length=1, description="Any one of these short forms.")
-    range: str | None = Field(None, description="Bounds that all hold, such as >=550.90.07,<580.")
-    wildcard: str | None = Field(None, description="A pattern in which * stands for any text.")
-    regex: str | None = Field(None, description="A Python regular expression for the whole value.")
-    contains: str | list[str] | None = Field(None, description="Elements of a path or of a comma list.")
-    absent: bool | None = Field(None, description="The fact must not be there.")
-    present: bool | None = Field(None, description="The fact must be there, with any value.")
-    optional: bool | None = Field(None, description="The check also holds if the fact is absent.")
-    recommended: str | None = Field(None, description="A stricter short form; missing it only warns.")
-    severity: Literal["warn", "fail"] | None = Field(None, description="warn is shown and does not fail.")
-    scope: Literal["node", "workload"] | None = Field(
-        None, description="node or workload: narrows a fact of both scopes."
-    )
+    def validate(self, data: object) -> dict[str, Any]:
+        return dict(self._validator.validate_python(data))
 
 
-Checks = dict[str, CheckSpec | None]
+def _map_of(value: CoreSchema) -> CoreSchema:
+    return shapes.dict_schema(_TEXT, shapes.nullable_schema(value))
 
 
-class AlternativeSpec(Part):
-    """Facts and settings that belong together."""
+_TEXT = shapes.str_schema()
+_FLAG = shapes.bool_schema()
+_ONE_OR_MORE = shapes.union_schema([_TEXT, shapes.list_schema(_TEXT)])
+_LEVEL = shapes.literal_schema(["ignore", "warn", "fail"])
 
-    name: str | None = None
-    facts: Checks | None = None
-    nccl_configs: Checks | None = None
+CHECK = Part(
+    "check",
+    value=(_TEXT, "Anything that the short form takes."),
+    equals=(_TEXT, "Exactly this, never read as a range or a wildcard."),
+    oneOf=(shapes.list_schema(_TEXT, min_length=1), "Any one of these short forms."),
+    range=(_TEXT, "Bounds that all hold, such as >=550.90.07,<580."),
+    wildcard=(_TEXT, "A pattern in which * stands for any text."),
+    regex=(_TEXT, "A Python regular expression for the whole value."),
+    contains=(_ONE_OR_MORE, "Elements of a path or of a comma list."),
+    absent=(_FLAG, "The fact must not be there."),
+    present=(_FLAG, "The fact must be there, with any value."),
+    optional=(_FLAG, "The check also holds if the fact is absent."),
+    recommended=(_TEXT, "A stricter short form; missing it only warns."),
+    severity=(shapes.literal_schema(["warn", "fail"]), "warn is shown and does not fail."),
+    scope=(shapes.literal_schema(["node", "workload"]), "node or workload: narrows a fact of both scopes."),
+)
+_FACTS = (_map_of(CHECK.shape), "A check for each fact.")
+_SETTINGS = (_map_of(CHECK.shape), "A check for each setting of a workload.")
 
-
-class WaiverSpec(Part):
-    """Accepts a known drift until a date."""
-
-    fact: str = Field(description="A fact, ncclConfigs.NAME or rule.NAME.")
-    nodes: str | list[str] | None = Field(None, description="Names or hostlists.")
-    selector: str | dict[str, str] | None = Field(None, description="A label selector.")
-    reason: str = Field(min_length=1, description="Shown with the finding.")
-    expires: date = Field(description="The last day, in UTC, on which the waiver counts.")
-
-
-class SourceSpec(Part):
-    """Where the values were published."""
-
-    url: str
-    commit: str | None = None
-
-
-class GoldenSpec(Part):
-    """A configcheck golden."""
-
-    model_config = ConfigDict(title="configcheck golden")
-
-    schema_version: Literal["1"] | None = Field(None, description="1.")
-    name: str | None = Field(None, description="Shown in reports. Left out, it is the file's name.")
-    description: str | None = Field(None, description="One line, shown by `golden list`.")
-    sources: list[SourceSpec] | None = Field(None, description="Where the values were published.")
-    extends: str | None = Field(None, description="A golden to start from. null removes an inherited key.")
-    match: dict[str, str | list[str] | None] | None = Field(None, description="Node labels that it is for.")
-    facts: Checks | None = Field(None, description="A check for each fact.")
-    nccl_configs: Checks | None = Field(None, description="A check for each setting of a workload.")
-    extra_nccl_configs: Level | None = Field(
-        None, description="For settings not named here: ignore, warn (default) or fail."
-    )
-    any_of: list[AlternativeSpec] | None = Field(None, description="Sets of which one must hold whole.")
-    rules: dict[str, Level | None] | None = Field(None, description="For each rule named: ignore, warn or fail.")
-    waivers: list[WaiverSpec] | None = Field(None, description="Known drift that is accepted for now.")
+ALTERNATIVE = Part("alternative", name=(_TEXT, "Shown with its findings."), facts=_FACTS, ncclConfigs=_SETTINGS)
+SOURCE = Part("source", ("url",), url=(_TEXT, "Where it was published."), commit=(_TEXT, "The revision that was read."))
+WAIVER = Part(
+    "waiver",
+    ("fact", "reason", "expires"),
+    fact=(_TEXT, "A fact, ncclConfigs.NAME or rule.NAME."),
+    nodes=(_ONE_OR_MORE, "Names or hostlists."),
+    selector=(shapes.union_schema([_TEXT, shapes.dict_schema(_TEXT, _TEXT)]), "A label selector."),
+    reason=(shapes.str_schema(min_length=1), "Shown with the finding."),
+    expires=(shapes.date_schema(), "The last day, in UTC, on which the waiver counts."),
+)
+GOLDEN = Part(
+    "configcheck golden",
+    schemaVersion=(shapes.literal_schema(["1"]), "1."),
+    name=(_TEXT, "Shown in reports. Left out, it is the file's name."),
+    description=(_TEXT, "One line, shown by `golden list`."),
+    sources=(shapes.list_schema(SOURCE.shape), "Where the values were published."),
+    extends=(_TEXT, "A golden to start from. null removes an inherited key."),
+    match=(_map_of(_ONE_OR_MORE), "Node labels that it is for."),
+    facts=_FACTS,
+    ncclConfigs=_SETTINGS,
+    extraNcclConfigs=(_LEVEL, "For settings not named here: ignore, warn (default) or fail."),
+    anyOf=(shapes.list_schema(ALTERNATIVE.shape), "Sets of which one must hold whole."),
+    rules=(_map_of(_LEVEL), "For each rule named: ignore, warn or fail."),
+    waivers=(shapes.list_schema(WAIVER.shape), "Known drift that is accepted for now."),
+)
 
 
 def json_schema() -> dict[str, Any]:
     """The schema for editors, which see the short forms, and see numbers and booleans where we read text."""
-    schema = GoldenSpec.model_json_schema()
+    from pydantic.json_schema import GenerateJsonSchema
+
     scalar = {"type": ["string", "number", "boolean"]}
+    definitions = {}
 
     def loosen(node: Any) -> Any:
-        if node == {"$ref": "#/$defs/CheckSpec"}:
-            return {"anyOf": [node, scalar, {"type": "array", "items": scalar, "minItems": 1}]}
+        if isinstance(node, list):
+            return [loosen(item) for item in node]
+        if not isinstance(node, dict):
+            return node
         if node == {"type": "string"}:
             return scalar
-        if isinstance(node, dict):
-            return {"enum": [1, "1"]} if node.get("const") == "1" else {key: loosen(item) for key, item in node.items()}
-        return [loosen(item) for item in node] if isinstance(node, list) else node
+        if node.get("const") == "1":
+            return {"enum": [1, "1"]}
+        loose = {key: loosen(item) for key, item in node.items()}
+        if node.get("title") != "check":
+            return loose
+        definitions["check"] = {"anyOf": [loose, scalar, {"type": "array", "items": scalar, "minItems": 1}]}
+        return {"$ref": "#/$defs/check"}
 
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **loosen(schema)}
+    schema = loosen(GenerateJsonSchema().generate(GOLDEN.shape))
+    return {"$schema": GenerateJsonSchema.schema_dialect, **schema, "$defs": definitions}

@@ -1,6 +1,5 @@
 """Reads qualified_versions.json, the file of Google's cluster-health-scanner."""
 
-from difflib import get_close_matches
 from typing import Any
 
 from configcheck.golden.checks import build_check
@@ -31,6 +30,8 @@ def _lowered(members: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entry(entry: dict[str, Any], path: KeyPath, document: Document) -> dict[str, Any]:
+    from difflib import get_close_matches
+
     names = {name.lower(): name for name in all_parsers()}
     facts, settings = {}, {}
     for key, value in entry.items():

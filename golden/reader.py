@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic_core import ValidationError
 
 from configcheck.errors import did_you_mean
 from configcheck.golden.checks import build_check
-from configcheck.golden.format import OPERATORS, AlternativeSpec, CheckSpec, GoldenSpec, SourceSpec, WaiverSpec
+from configcheck.golden.format import ALTERNATIVE, CHECK, GOLDEN, OPERATORS, SOURCE, WAIVER
 from configcheck.parsers.registry import FAMILIES, SETTINGS, all_parsers, parsers_of
 from configcheck.parsers.setting_names import VENDOR_PREFIXES, may_be_collected
 from configcheck.rules.names import RULE_NAMES
@@ -22,7 +22,7 @@ def read_golden(document: Document) -> dict[str, Any]:
     reader = _Reader(document)
     golden = reader.golden()
     try:
-        return GoldenSpec.model_validate(golden).model_dump(by_alias=True, exclude_unset=True)
+        return GOLDEN.validate(golden)
     except ValidationError as error:
         first = error.errors()[0]
         path = tuple(step for step in first["loc"] if step != "str")
@@ -39,15 +39,15 @@ class _Reader:
         self._error = document.error
 
     def golden(self) -> dict[str, Any]:
-        golden = self._with_checks(self._document.data, (), GoldenSpec.keys())
+        golden = self._with_checks(self._document.data, (), GOLDEN.meanings)
         if golden.get("schemaVersion") not in (None, "1"):
             raise self._error(
                 ("schemaVersion",), f"this configcheck reads schemaVersion 1, not {golden['schemaVersion']}"
             )
         for path, item in self._items(golden, "anyOf"):
-            golden["anyOf"][path[1]] = self._with_checks(item, path, AlternativeSpec.keys())
+            golden["anyOf"][path[1]] = self._with_checks(item, path, ALTERNATIVE.meanings)
         for path, item in self._items(golden, "sources"):
-            golden["sources"][path[1]] = self._keyed(item, path, SourceSpec.keys())
+            golden["sources"][path[1]] = self._keyed(item, path, SOURCE.meanings)
         for path, item in self._items(golden, "waivers"):
             golden["waivers"][path[1]] = self._waiver(item, path)
         if golden.get("rules") is not None:
@@ -82,7 +82,7 @@ class _Reader:
             keyed[key] = value.lower() if key in _LOWER_CASE and isinstance(value, str) else value
         return keyed
 
-    def _with_checks(self, data: Any, path: KeyPath, keys: list[str]) -> dict[str, Any]:
+    def _with_checks(self, data: Any, path: KeyPath, keys: Iterable[str]) -> dict[str, Any]:
         holder = self._keyed(data, path, keys)
         for section in ("facts", SETTINGS):
             if holder.get(section) is None:
@@ -98,7 +98,7 @@ class _Reader:
         return holder
 
     def _fact(self, typed: str, place: KeyPath) -> str:
-        names = {name.lower(): name for name in all_parsers()}
+        names = {name.lower(): name for name in ([typed] if parsers_of(typed) else all_parsers())}
         family, dot, key = typed.partition(".")
         name = names.get(typed.lower(), family.lower() + dot + key)
         if name == SETTINGS:
@@ -125,12 +125,12 @@ class _Reader:
         kind = kind_of(section, name)
         if not isinstance(spec, dict):
             spec = {"value" if isinstance(spec, str) else "contains" if kind is Kind.NAMES else "oneOf": spec}
-        spec = self._keyed(spec, place, CheckSpec.keys())
+        spec = self._keyed(spec, place, CHECK.meanings)
         scopes = [parser.scope.value for parser in parsers_of(SETTINGS if section == SETTINGS else name)]
         if spec.get("scope") in ("node", "workload") and spec["scope"] not in scopes:
             raise self._error(place, f"{name} is a {scopes[0]} fact, so it cannot have scope: {spec['scope']}")
         try:
-            spec = CheckSpec.model_validate(spec).model_dump(by_alias=True, exclude_unset=True)
+            spec = CHECK.validate(spec)
             if any(spec.get(operator) is not None for operator in OPERATORS):  # Or else it amends an inherited one.
                 build_check(name, kind, spec)
         except ValidationError as error:
@@ -141,7 +141,7 @@ class _Reader:
         return dict(spec)
 
     def _waiver(self, data: Any, path: KeyPath) -> dict[str, Any]:
-        waiver = self._keyed(data, path, WaiverSpec.keys())
+        waiver = self._keyed(data, path, WAIVER.meanings)
         if not re.match(r"\d{4}-\d\d-\d\d", str(waiver.get("expires"))):
             raise self._error((*path, "expires"), 'a waiver needs "expires", a date such as 2027-03-31')
         if isinstance(fact := waiver.get("fact"), str):

@@ -1,8 +1,8 @@
 """All parsers: ours, and those that installed packages add."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
-from importlib.metadata import entry_points
 
 from configcheck.errors import ConfigcheckError
 from configcheck.parsers import driver, gpu, gpu_memory, kernel, limits, nccl, network, os_release, software
@@ -52,14 +52,25 @@ FAMILIES: dict[str, type[kernel.Sysctl] | type[network.Mtu]] = {"sysctl": kernel
 
 
 @cache
+def _built_in() -> dict[str, tuple[Parser, ...]]:
+    return _by_name(parser_class() for parser_class in _BUILT_IN)
+
+
+@cache
 def all_parsers() -> dict[str, tuple[Parser, ...]]:
-    """Each fact's parsers: two for a fact of both scopes."""
-    parsers: dict[str, tuple[Parser, ...]] = {}
-    for parser in [*(parser_class() for parser_class in _BUILT_IN), *_installed()]:
-        if any(other.scope is parser.scope for other in parsers.get(parser.name, ())):
-            raise ConfigcheckError(f'an installed parser takes the name "{parser.name}", which is in use')
-        parsers[parser.name] = (*parsers.get(parser.name, ()), parser)
-    return parsers
+    """Each fact's parsers: two for a fact of both scopes. Looking for installed ones is slow, so it is put off."""
+    installed = _by_name(_installed())
+    for name, parsers in installed.items():
+        if name in _built_in() or len({parser.scope for parser in parsers}) < len(parsers):
+            raise ConfigcheckError(f'an installed parser takes the name "{name}", which is in use')
+    return _built_in() | installed
+
+
+def _by_name(parsers: Iterable[Parser]) -> dict[str, tuple[Parser, ...]]:
+    named: dict[str, tuple[Parser, ...]] = {}
+    for parser in parsers:
+        named[parser.name] = tuple(sorted((*named.get(parser.name, ()), parser), key=lambda each: each.scope))
+    return named
 
 
 @lru_cache(maxsize=1024)
@@ -68,11 +79,11 @@ def parsers_of(name: str) -> tuple[Parser, ...]:
     family, _, key = name.partition(".")
     if family in FAMILIES and re.fullmatch(r"\w[\w/.@-]{0,200}", key, re.ASCII) and ".." not in key:
         return (FAMILIES[family](key),)
-    return all_parsers().get(name, ())
+    return _built_in().get(name) or all_parsers().get(name, ())
 
 
 def parsers_in(scope: Scope, facts: frozenset[str]) -> list[Parser]:
-    ordered = [name for name in all_parsers() if name in facts] + sorted(facts - all_parsers().keys())
+    ordered = [name for name in _built_in() if name in facts] + sorted(facts - _built_in().keys())
     return [parser for name in ordered for parser in parsers_of(name) if parser.scope is scope]
 
 
@@ -82,6 +93,8 @@ def stable_facts() -> frozenset[str]:
 
 
 def _installed() -> list[Parser]:
+    from importlib.metadata import entry_points
+
     parsers = []
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         try:

@@ -14,7 +14,7 @@ import click
 
 from configcheck.commands.main import COMMANDS, cli
 from configcheck.errors import ConfigcheckError
-from configcheck.golden.format import CheckSpec, GoldenSpec, Part, WaiverSpec
+from configcheck.golden.format import CHECK, GOLDEN, WAIVER, Part
 from configcheck.golden.loader import load_goldens
 from configcheck.views.reference import fact_rows, rule_rows
 
@@ -26,10 +26,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
-def keys_of(model: type[Part]) -> str:
-    return table(
-        ("key", "meaning"), ((f"`{field.alias}`", field.description or "") for field in model.model_fields.values())
-    )
+def keys_of(part: Part) -> str:
+    return table(("key", "meaning"), ((f"`{key}`", meaning) for key, meaning in part.meanings.items()))
 
 
 def catalogue() -> str:
@@ -72,9 +70,9 @@ def tables() -> dict[str, str]:
         "rules": table(
             ("finding", "gives", "fires when", "fix", "source"), ((f"`{name}`", *rest) for name, *rest in rule_rows())
         ),
-        "golden": keys_of(GoldenSpec),
-        "check": keys_of(CheckSpec),
-        "waiver": keys_of(WaiverSpec),
+        "golden": keys_of(GOLDEN),
+        "check": keys_of(CHECK),
+        "waiver": keys_of(WAIVER),
         "catalogue": catalogue(),
         "options": options(),
     }

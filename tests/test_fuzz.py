@@ -152,3 +152,9 @@ def test_hostlists_and_selectors(text):
         assert all(name and "[" not in name for name in hostlist.expand([text]))
     with suppress(ConfigcheckError):
         assert all(requirement.key in text for requirement in parse_selector(text))
+
+
+def test_a_record_of_an_unknown_kind_is_passed_over(recorded):
+    probe, lines = recorded
+    facts = probe.parse(b"\n".join(lines).replace(b":linked\t", b":\0linked\t"))
+    assert facts[Scope.NODE]["driverLibraryVersion"].reason == "the libraries' names hold no version"

@@ -14,8 +14,8 @@ class Selection:
     """Which facts, settings and rules a run is about. A name covers all that start with it and a dot."""
 
     def __init__(self, only: Iterable[str] = (), skip: Iterable[str] = ()) -> None:
-        self.only = _names(only)
-        self.skip = _names(skip)
+        self.only = _names(only) if only else frozenset()
+        self.skip = _names(skip) if skip else frozenset()
 
     def includes(self, name: str) -> bool:
         if not self.only and not self.skip:

@@ -157,3 +157,5 @@ def test_the_schema_takes_what_we_take_and_refuses_a_wrong_key():
         jsonschema.validate(yaml.safe_load(text), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"fact": {}}, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"facts": {"gpuCount": {"oneof": [8]}}}, schema)
