@@ -25,18 +25,16 @@ class Programs:
     def run(
         self, command: Sequence[str], stdin: str, timeout: float, env: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
-        with self._lock:
-            if self._closed:
-                raise TransportError("interrupted")
-            try:
-                pipe = subprocess.PIPE
-                process = subprocess.Popen(
-                    command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True
-                )
-            except OSError as error:
-                raise TransportError(f"cannot run {command[0]}: {error.strerror}") from None
-            self._running.add(process)
+        pipe = subprocess.PIPE
+        try:  # Outside the lock: on a busy machine each start waits its turn for a core.
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True)
+        except OSError as error:
+            raise TransportError(f"cannot run {command[0]}: {error.strerror}") from None
         try:
+            with self._lock:
+                if self._closed:
+                    raise TransportError("interrupted")
+                self._running.add(process)
             stdout, stderr = _exchange(process, stdin.encode(errors="surrogateescape"), timeout, self._max_bytes)
             return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
         finally:
