@@ -81,10 +81,10 @@ def test_order_of_search_and_shadowed_copies(local, first):
 def test_an_active_virtual_environment_hides_the_systems_wheels(local):
     nccl = {
         f"{PIP}/nvidia/nccl/lib/libnccl.so.2": "2.20.2",
-        "work/env/lib/python3.12/site-packages/nvidia/nccl/lib/libnccl.so.2": "2.27.5",
+        "srv/env/lib/python3.12/site-packages/nvidia/nccl/lib/libnccl.so.2": "2.27.5",
     }
-    files = {"work/env/pyvenv.cfg": "", "work/env/bin/python3": ""}
-    result = local("collect", nccl=nccl, files=files, env={"PATH": "/work/env/bin:/usr/bin:/bin"})
+    files = {"srv/env/pyvenv.cfg": "", "srv/env/bin/python3": ""}
+    result = local("collect", nccl=nccl, files=files, env={"PATH": "/srv/env/bin:/usr/bin:/bin"})
     assert result.workload_fact("ncclVersion")["value"] == "2.27.5"
 
 
