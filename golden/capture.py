@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from configcheck import hostlist
 from configcheck.errors import ConfigcheckError
-from configcheck.facts import Absent, Fact, Found, Unknown, readings_of, text_of
+from configcheck.facts import Fact, Found, Unknown, readings_of, text_of
 from configcheck.golden.checks import build_check
 from configcheck.golden.writer import scalar
 from configcheck.parsers.base import Parser, Scope
@@ -38,11 +38,11 @@ class _Votes:
         self.voters[key].append(node)
         self.spellings.setdefault(key, value)
 
-    def add_fact(self, node: str, fact: Fact, count_absent: bool = True) -> None:
+    def add_fact(self, node: str, fact: Fact) -> None:
         for reading in readings_of(fact):
             if isinstance(reading, Unknown):
                 self.unread.append(node)
-            elif count_absent or not isinstance(reading, Absent):
+            else:
                 self.add(node, text_of(reading.value) if isinstance(reading, Found) else None)
 
     def ranked(self) -> list[tuple[str | None, list[str]]]:
@@ -132,13 +132,13 @@ def _setting_lines(nodes: list[NodeSnapshot], notes: list[str]) -> list[str]:
     for name, count in sorted(Counter(name for _, values in maps for name in values).items()):
         if not may_be_collected(name) or not (always_collected(name) or count == len(maps)):
             continue
-        votes = _Votes(Kind.SETTING)
-        for node_name, values in maps:
-            votes.add(node_name, values.get(name))
-        if is_per_process(name) and count == len(maps):
-            lines.append(f"{name}: {{present: true}}  # each process has its own")
-        elif not is_per_process(name):
+        if not is_per_process(name):
+            votes = _Votes(Kind.SETTING)
+            for node_name, values in maps:
+                votes.add(node_name, values.get(name))
             lines += _line(name, votes, notes)
+        elif count == len(maps):
+            lines.append(f"{name}: {{present: true}}  # each process has its own")
     return lines
 
 

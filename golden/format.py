@@ -12,6 +12,10 @@ from pydantic_core.core_schema import CoreSchema
 OPERATORS = ("value", "equals", "oneOf", "range", "wildcard", "regex", "contains", "absent", "present")
 
 
+def has_condition(spec: dict[str, Any]) -> bool:
+    return any(spec.get(operator) is not None for operator in OPERATORS)
+
+
 class Part:
     """A map with known keys, each with its shape and meaning. Those not `required` may be left out, or null."""
 

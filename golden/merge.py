@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from configcheck.golden.format import OPERATORS
+from configcheck.golden.format import OPERATORS, has_condition
 from configcheck.parsers.registry import SETTINGS
 
 _NOT_INHERITED = ("name", "description", "extends")
@@ -27,7 +27,7 @@ def extend(parent: dict[str, Any], child: dict[str, Any]) -> dict[str, Any]:
 
 
 def _replaces(spec: dict[str, Any] | None) -> bool:
-    return spec is None or any(spec.get(operator) is not None for operator in OPERATORS)
+    return spec is None or has_condition(spec)
 
 
 def _overridden(alternative: dict[str, Any], child: dict[str, Any]) -> dict[str, Any]:

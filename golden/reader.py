@@ -8,7 +8,7 @@ from pydantic_core import ValidationError
 
 from configcheck.errors import did_you_mean
 from configcheck.golden.checks import build_check
-from configcheck.golden.format import ALTERNATIVE, CHECK, GOLDEN, OPERATORS, SOURCE, WAIVER
+from configcheck.golden.format import ALTERNATIVE, CHECK, GOLDEN, SOURCE, WAIVER, has_condition
 from configcheck.parsers.registry import FAMILIES, SETTINGS, all_parsers, parsers_of
 from configcheck.parsers.setting_names import VENDOR_PREFIXES, may_be_collected
 from configcheck.rules.names import RULE_NAMES
@@ -131,7 +131,7 @@ class _Reader:
             raise self._error(place, f"{name} is a {scopes[0]} fact, so it cannot have scope: {spec['scope']}")
         try:
             spec = CHECK.validate(spec)
-            if any(spec.get(operator) is not None for operator in OPERATORS):  # Or else it amends an inherited one.
+            if has_condition(spec):  # Or else it amends an inherited one.
                 build_check(name, kind, spec)
         except ValidationError as error:
             first = error.errors()[0]

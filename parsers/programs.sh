@@ -49,11 +49,13 @@ run_program() {
   LD_LIBRARY_PATH=$libraries "$FILE" "$@"
 }
 
-# program_version NAME ARGUMENT: prints the program's path and its answer; nothing if it is not installed.
+# program_version ARGUMENT NAME...: prints the first installed program's path and its answer; nothing if there is none.
 program_version() {
-  find_program "$1" || return 0
+  local argument="$1"
+  shift
+  find_program "$@" || return 0
   echo "$PROGRAM"
-  run_program "$2"
+  run_program "$argument"
 }
 
 nvidia_smi() {

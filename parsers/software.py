@@ -29,7 +29,7 @@ class FabricManagerVersion(_Installed):
     """NVIDIA Fabric Manager, from `nv-fabricmanager --version`."""
 
     name = "fabricManagerVersion"
-    script = "program_version nv-fabricmanager --version"
+    script = "program_version --version nv-fabricmanager"
     fix = "Install Fabric Manager at the driver's version, and restart it."
 
 
@@ -37,7 +37,7 @@ class ContainerToolkitVersion(_Installed):
     """NVIDIA Container Toolkit, from `nvidia-ctk --version`."""
 
     name = "containerToolkitVersion"
-    script = "find_program nvidia-ctk nvidia-container-cli || exit 0; echo $PROGRAM; run_program --version"
+    script = "program_version --version nvidia-ctk nvidia-container-cli"
 
 
 class OfedVersion(_Installed):
@@ -45,7 +45,7 @@ class OfedVersion(_Installed):
 
     name = "ofedVersion"
     kind = Kind.BUILD
-    script = "program_version ofed_info -s"
+    script = "program_version -s ofed_info"
     pattern = r"OFED\D*([0-9]+\.[0-9][0-9.-]*[0-9])"
 
 
@@ -62,7 +62,7 @@ class KubeletVersion(_Installed):
 
     name = "kubeletVersion"
     kind = Kind.BUILD
-    script = "program_version kubelet --version"
+    script = "program_version --version kubelet"
     pattern = r"Kubernetes (v\S+)"
     node_info = "kubeletVersion"
     fix = "Upgrade or re-create the node."
@@ -73,7 +73,7 @@ class ContainerRuntime(_Installed):
 
     name = "containerRuntime"
     kind = Kind.BUILD
-    script = "find_program containerd crio || exit 0; echo $PROGRAM; run_program --version"
+    script = "program_version --version containerd crio"
     pattern = r"(containerd|crio) \S+ v?([0-9]\S*)"
     node_info = "containerRuntimeVersion"
     fix = "Upgrade or re-create the node."

@@ -12,6 +12,7 @@ from configcheck.collection.fleet import KUBERNETES_TRANSPORTS, Fleet
 from configcheck.collection.scheduler import Job, Progress, run_jobs
 from configcheck.errors import ConfigcheckError
 from configcheck.facts import Fact, Found, Unknown
+from configcheck.kube.own_labels import selector_of
 from configcheck.kube.workloads import Workload, list_workloads
 from configcheck.parsers.base import Parser, Scope, Wanted
 from configcheck.parsers.registry import SETTINGS, parsers_in
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-AGENT_PODS = "app.kubernetes.io/name=configcheck,app.kubernetes.io/component=agent"
 _NO_HOST_POD = "no running pod that mounts the node's root was found; name one with --exec-selector, or use --via pod"
 _NOT_BY_AGENT = "the agent sees the node, not its workloads; use --via auto, or --no-workloads"
 
@@ -65,22 +65,22 @@ class _Collector:
         self._targets = fleet.targets
         self._wanted = wanted
         self._transports = transports
+        of_nodes = parsers_in(Scope.NODE, wanted.facts)
         # The Node object has some facts already.
-        self._from_api = [
-            parser for parser in parsers_in(Scope.NODE, wanted.facts) if parser.node_info and fleet.kube_nodes
-        ]
-        self._node_parsers = [parser for parser in parsers_in(Scope.NODE, wanted.facts) if parser not in self._from_api]
+        self._from_api = [parser for parser in of_nodes if parser.node_info and fleet.kube_nodes]
+        self._node_parsers = [parser for parser in of_nodes if parser not in self._from_api]
         self._workload_parsers = parsers_in(Scope.WORKLOAD, wanted.facts) if fleet.targets.workloads else []
         self._probes: dict[tuple[Parser, ...], Probe] = {}
 
     def plan(self, nodes: list[NodeSnapshot]) -> list[Job]:
         fleet = self._fleet
         for node in nodes:
-            kube_node = fleet.kube_nodes.get(node.name)
-            if kube_node and kube_node.not_ready and fleet.via in KUBERNETES_TRANSPORTS:
+            if not (kube_node := fleet.kube_nodes.get(node.name)):
+                continue
+            if kube_node.not_ready and fleet.via in KUBERNETES_TRANSPORTS:
                 node.error = "the node is NotReady"
-            for parser in self._from_api if kube_node else ():
-                value = kube_node.info[parser.node_info] if kube_node else ""
+            for parser in self._from_api:
+                value = kube_node.info[parser.node_info]
                 node.facts[parser.name] = (
                     Found(value, "Node object") if value else Unknown("the Node object does not say")
                 )
@@ -171,7 +171,7 @@ class _Collector:
     def _host_pods(self) -> "HostPods":
         from configcheck.transports.host_pod import HostPods
 
-        return HostPods(self._fleet.cluster(), self._targets.exec_selector or AGENT_PODS)
+        return HostPods(self._fleet.cluster(), self._targets.exec_selector or selector_of("agent"))
 
     @cached_property
     def _probe_pods(self) -> Transport:

@@ -87,7 +87,7 @@ class Fleet:
             nodes = [node for node in self.stored.nodes if self.covers(node)]
         elif self.via == "local":
             nodes = [NodeSnapshot(self.names[0] if self.names else self._own_name())]
-        elif self.via == "srun" and not self.targets.selector and not self.targets.all_nodes:
+        elif self.via == "srun":
             nodes = [NodeSnapshot(name) for name in self.names or hostlist.expand([os.environ["SLURM_JOB_NODELIST"]])]
         elif self.reads_pods or not self.names or self.targets.selector or self._needs_zones():
             self.kube_nodes = {node.name: node for node in self._from_cluster(may_be_gone)}

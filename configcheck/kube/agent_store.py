@@ -10,11 +10,12 @@ from typing import Any
 from configcheck.errors import ConfigcheckError
 from configcheck.kube.client import MERGE_PATCH, ApiError, Cluster
 from configcheck.kube.nodes import Node
+from configcheck.kube.own_labels import labels_of, selector_of
 from configcheck.snapshot import SCHEMA_VERSION, NodeSnapshot
 from configcheck.snapshot_file import parse_node
 
 NAME_PREFIX = "configcheck-node."
-SELECTOR = "app.kubernetes.io/name=configcheck,app.kubernetes.io/component=snapshot"
+_COMPONENT = "snapshot"
 _PROBED_AT = "configcheck/probed-at"
 _SKEW_SECONDS = 10
 
@@ -56,7 +57,7 @@ def read_published(cluster: Cluster, namespaces: Sequence[str], nodes: Sequence[
             if len(nodes) == 1:
                 entries = [_entry(item)] if (item := cluster.find(f"{path}/{NAME_PREFIX}{nodes[0]}")) else []
             else:
-                entries = cluster.list(path, _entry, labelSelector=SELECTOR)
+                entries = cluster.list(path, _entry, labelSelector=selector_of(_COMPONENT))
         except ApiError as error:
             if error.status != 403:
                 raise
@@ -104,7 +105,7 @@ class Publisher:
                 return False
         metadata = {
             "name": name,
-            "labels": dict(term.split("=") for term in SELECTOR.split(",")),
+            "labels": labels_of(_COMPONENT),
             "annotations": annotations,
             "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}],
         }

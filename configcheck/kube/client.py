@@ -139,6 +139,14 @@ class Cluster:
                 raise
         return dict(self.send("POST", collection, body))
 
+    def delete(self, path: str, deadline: float | None = None) -> None:
+        """An object that is gone already is no error."""
+        try:
+            self.send("DELETE", path, None, deadline)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
     def list(self, path: str, keep: Callable[[dict[str, Any]], T | None], **selectors: str | None) -> list[T]:
         """What `keep` makes of each item. Only one page is held at a time."""
         query = {"limit": str(PAGE_SIZE)} | {name: value for name, value in selectors.items() if value}

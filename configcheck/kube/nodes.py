@@ -17,6 +17,7 @@ DRIFT_TAINT = "configcheck/drift"
 _GPU_LABELS = (
     "cloud.google.com/gke-accelerator",
     "nvidia.com/gpu.product",
+    "nvidia.com/gpu.present",
     "feature.node.kubernetes.io/pci-10de.present",
 )
 _NODE_INFO = ("bootID", "kubeletVersion", "containerRuntimeVersion")
@@ -41,7 +42,7 @@ class Node:
         labels = self.labels
         return (
             bool(self.gpus)
-            or any(labels.get(label, "false") != "false" for label in (*_GPU_LABELS, "nvidia.com/gpu.present"))
+            or any(labels.get(label, "false") != "false" for label in _GPU_LABELS)
             or "nvidia"
             in (
                 labels.get("kubernetes.azure.com/accelerator"),

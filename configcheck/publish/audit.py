@@ -112,23 +112,25 @@ class Publication:
         cluster = self._fleet.cluster()
         return ReportStore(cluster, cluster.namespace, self._sinks.report_name)
 
-    def _write_textfile(self) -> None:
+    @cached_property
+    def _metrics(self) -> str:
         from configcheck.views.metrics import render_metrics
 
+        return render_metrics(self._report)
+
+    def _write_textfile(self) -> None:
         if self._will(f"write metrics to {self._sinks.textfile}"):
-            write_atomically(str(self._sinks.textfile), render_metrics(self._report))
+            write_atomically(str(self._sinks.textfile), self._metrics)
 
     def _push(self) -> None:
-        from configcheck.views.metrics import CONTENT_TYPE, render_metrics
+        from configcheck.views.metrics import CONTENT_TYPE
 
         address = str(self._sinks.pushgateway).rstrip("/")
         url = (
             f"{'' if '://' in address else 'http://'}{address}/metrics/job/configcheck/report/{self._sinks.report_name}"
         )
         if self._will("push metrics"):
-            web.request(
-                "PUT", url, render_metrics(self._report).encode(), CONTENT_TYPE
-            )  # PUT drops nodes that are gone.
+            web.request("PUT", url, self._metrics.encode(), CONTENT_TYPE)  # PUT drops nodes that are gone.
 
     def _recall(self) -> None:
         try:
@@ -177,7 +179,7 @@ class Publication:
         }
         tainted = {name for name, node in self._nodes.items() if node_marks.is_tainted(node)}
         lift = [node for name, node in self._nodes.items() if name in tainted and verdicts[name] is Verdict.PASS]
-        add = [node for name, node in self._nodes.items() if name in blamed - tainted]
+        add = [node for name, node in self._nodes.items() if name in blamed and name not in tainted]
         total = len(tainted) - len(lift) + len(add)
         limit = self._sinks.max_taint
         if add and total > (float(limit[:-1]) * len(verdicts) / 100 if limit.endswith("%") else int(limit)):

@@ -5,12 +5,12 @@ from typing import Any
 
 from configcheck.kube.client import Cluster
 from configcheck.kube.nodes import Node, list_nodes
+from configcheck.kube.own_labels import selector_of
 from configcheck.publish import node_marks
-from configcheck.publish.store import delete
 from configcheck.text import count_of
 
 # What the chart installs carries other components, and is Helm's to remove.
-_MADE_AT_RUN_TIME = "app.kubernetes.io/name=configcheck,app.kubernetes.io/component in (snapshot,report,probe)"
+_MADE_AT_RUN_TIME = selector_of("snapshot", "report", "probe")
 
 
 def clean_up(cluster: Cluster, dry_run: bool, say: Callable[[str], None]) -> None:
@@ -31,5 +31,5 @@ def clean_up(cluster: Cluster, dry_run: bool, say: Callable[[str], None]) -> Non
         collection = f"/{group}/namespaces/{cluster.namespace}/{kind}s"
         names = cluster.list(collection, name_of, labelSelector=_MADE_AT_RUN_TIME)
         for name in () if dry_run else names:
-            delete(cluster, f"{collection}/{name}")
+            cluster.delete(f"{collection}/{name}")
         say(f"{verb} {count_of(len(names), kind)} from the namespace {cluster.namespace}")

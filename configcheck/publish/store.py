@@ -11,13 +11,14 @@ from typing import Any
 from configcheck.errors import ConfigcheckError
 from configcheck.files import MIB
 from configcheck.kube.client import ApiError, Cluster
+from configcheck.kube.own_labels import labels_of
 from configcheck.publish.history import AuditState
 from configcheck.report import Finding, NodeReport, Report, Status
 from configcheck.snapshot import SCHEMA_VERSION
 
 PART_BYTES = 900 * 1024
 """A ConfigMap holds 1 MiB."""
-LABELS = {"app.kubernetes.io/name": "configcheck", "app.kubernetes.io/component": "report"}
+LABELS = labels_of("report")
 _PART_OF = "configcheck/part-of"
 _KEY = "report.json.gz"
 _MAX_BYTES = 256 * MIB
@@ -63,7 +64,7 @@ class ReportStore:
             self._collection, lambda item: str(item["metadata"]["name"]), labelSelector=f"{_PART_OF}={self._name}"
         )
         for name in set(stored) - set(names):
-            delete(self._cluster, f"{self._collection}/{name}")
+            self._cluster.delete(f"{self._collection}/{name}")
 
     def _decode(self, parts: list[Any]) -> AuditState:
         try:
@@ -71,14 +72,6 @@ class ReportStore:
             return _unpacked(json.loads(zlib.decompressobj(wbits=31).decompress(data, _MAX_BYTES)))
         except (ValueError, LookupError, TypeError, zlib.error, RecursionError):
             raise DamagedReport(f"the report in {self._place} is damaged; the next audit replaces it") from None
-
-
-def delete(cluster: Cluster, path: str) -> None:
-    try:
-        cluster.send("DELETE", path)
-    except ApiError as error:
-        if error.status != 404:
-            raise
 
 
 def _config_map(name: str, labels: dict[str, str], data: dict[str, str], part: bytes) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from configcheck.kube.client import ApiError, Cluster
+from configcheck.kube.own_labels import labels_of, selector_of
 from configcheck.probe.frames import MAX_PROBE_BYTES
 from configcheck.snapshot import NodeSnapshot
 from configcheck.text import one_line
@@ -20,7 +21,7 @@ from configcheck.transports.base import Script, Transport, TransportError
 
 log = logging.getLogger(__name__)
 
-LABELS = {"app.kubernetes.io/name": "configcheck", "app.kubernetes.io/component": "probe"}
+_COMPONENT = "probe"
 _OWNER = "configcheck/owner"
 _HOST = "/host"
 _WILL_NOT_START = ("ErrImage", "ImagePull", "InvalidImageName", "CreateContainer", "RunContainerError", "CrashLoop")
@@ -110,15 +111,12 @@ class ProbePods(Transport):
         if name not in self._created:
             return
         try:
-            self._cluster.send(
-                "DELETE", f"{self._pods}/{name}?gracePeriodSeconds=0", None, time.monotonic() + _CLEANUP_SECONDS
-            )
+            self._cluster.delete(f"{self._pods}/{name}?gracePeriodSeconds=0", time.monotonic() + _CLEANUP_SECONDS)
         except ApiError as error:
             if error.status == 403 and not self._refusal:
                 self._refusal = f"probe pods cannot be removed, so no more are made: {error}"
                 log.warning("%s", self._refusal)
-            if error.status != 404:
-                return
+            return
         self._created.discard(name)
 
     def _delete_all(self) -> None:
@@ -139,8 +137,7 @@ class ProbePods(Transport):
             )
 
         try:
-            selector = ",".join(f"{key}={value}" for key, value in LABELS.items())
-            self._created.update(self._cluster.list(self._pods, abandoned, labelSelector=selector))
+            self._created.update(self._cluster.list(self._pods, abandoned, labelSelector=selector_of(_COMPONENT)))
         except ApiError as error:
             log.info("cannot look for leftover probe pods: %s", error)
         self._delete_all()
@@ -181,7 +178,7 @@ def pod_manifest(name: str, node: str, image: str, script: str, timeout: float) 
         "kind": "Pod",
         "metadata": {
             "name": name,
-            "labels": LABELS,
+            "labels": labels_of(_COMPONENT),
             "annotations": {_OWNER: f"{_process_table()}/{os.getpid()}", "sidecar.istio.io/inject": "false"},
         },
         "spec": {

@@ -25,15 +25,12 @@ const nodes = data.nodes.map(([name, verdict, golden, groups]) => {
   const own = groups.flatMap(([workload, indexes]) => indexes.map((index) => ({ workload, finding: findings[index] })));
   own.sort((a, b) => rank(a.finding.status) - rank(b.finding.status));
   const cells = new Map();
-  const counted = new Set();
   for (const { finding } of own) {
     if (!cells.has(finding.fact)) cells.set(finding.fact, finding);
     if (!facts.has(finding.fact)) facts.set(finding.fact, { name: finding.fact, rank: 9, values: new Map() });
     const fact = facts.get(finding.fact);
     fact.rank = Math.min(fact.rank, rank(finding.status));
     const key = `${finding.status} ${finding.label}`;
-    if (counted.has(`${finding.fact} ${key}`)) continue;
-    counted.add(`${finding.fact} ${key}`);
     if (!fact.values.has(key)) fact.values.set(key, { finding, names: new Set() });
     fact.values.get(key).names.add(name);
   }

@@ -29,8 +29,8 @@ def render_table(report: Report, everything: bool = False) -> str:
     )
     passed = [node.name for node in report.nodes if node.verdict is Verdict.PASS]
     if passed:
-        lines += _labelled("pass", [clip(hostlist.fold(passed), 260)])
-    lines += ["", *_labelled(report.verdict.value.upper(), [closing])]
+        lines += _labelled("pass", clip(hostlist.fold(passed), 260))
+    lines += ["", *_labelled(report.verdict.value.upper(), closing)]
     return "\n".join(lines) + "\n"
 
 
@@ -121,9 +121,9 @@ def wrapped(text: str, width: int) -> Iterator[str]:
         yield line.rstrip()
 
 
-def _labelled(label: str, texts: list[str]) -> list[str]:
-    lines = [line for text in texts for line in wrapped(printable(text), WIDTH - len(_INDENT))]
-    return [_coloured(label) + _INDENT[len(label) :] + lines[0], *(_INDENT + line for line in lines[1:])]
+def _labelled(label: str, text: str) -> list[str]:
+    first, *rest = wrapped(printable(text), WIDTH - len(_INDENT))
+    return [_coloured(label) + _INDENT[len(label) :] + first, *(_INDENT + line for line in rest)]
 
 
 def _skipped(report: Report) -> list[str]:
@@ -135,5 +135,5 @@ def _skipped(report: Report) -> list[str]:
     lines = []
     for (nodes, reason), facts in groups.items():
         named = ", ".join(facts[:2]) + (f" and {len(facts) - 2} more" if len(facts) > 2 else "")
-        lines += _labelled("skipped", [f"{clip(nodes, 160)}: {named}: {reason}"])
+        lines += _labelled("skipped", f"{clip(nodes, 160)}: {named}: {reason}")
     return lines
