@@ -6,7 +6,7 @@ The names in `__all__`, and those in the `__all__` of `configcheck.parsers` and 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 if TYPE_CHECKING:
     from configcheck.api.collect import collect

@@ -177,7 +177,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: audit
-              image: "configcheck:0.4.0"
+              image: "configcheck:0.5.0"
               imagePullPolicy: IfNotPresent
               command: [configcheck]
               args:

@@ -38,6 +38,6 @@ def _or_this_machine(targets: Targets) -> Targets:
     """An option that is about other machines means that the user forgot to name them, which stays an error."""
     names_nodes = targets.nodes or targets.selector or targets.all_nodes or targets.pods or targets.snapshot is not None
     remote = targets.kubeconfig or targets.context or targets.container or targets.ssh_config or targets.project
-    if targets.via != "auto" or names_nodes or remote:
+    if targets.via != "auto" or names_nodes or targets.job is not None or remote:
         return targets
     return replace(targets, via="local")

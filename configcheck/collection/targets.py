@@ -44,6 +44,7 @@ class Targets:
     context: str | None = None
     namespace: str | None = None
     pods: Sequence[str] | str = ()
+    job: str | None = None
     container: str | None = None
     workloads: bool = TRUE_BY_DEFAULT
     """With `via="agent"`, `gate` leaves out running pods unless this is given as True."""

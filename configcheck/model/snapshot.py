@@ -11,7 +11,7 @@ from configcheck.model.facts import Fact, Found, NotYet, Subject, Unknown
 from configcheck.model.observations import is_observation
 
 SCHEMA_VERSION = 1
-REVISION = 4
+REVISION = 5
 """Goes up with each release that adds facts or rules, so that older snapshots are not asked for them."""
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 

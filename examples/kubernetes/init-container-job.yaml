@@ -23,7 +23,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: configcheck
-          image: configcheck:0.4.0
+          image: configcheck:0.5.0
           command: [configcheck]
           args:
             - gate

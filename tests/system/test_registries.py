@@ -24,12 +24,16 @@ FACTS = {
         nvswitchCount ofiNcclVersion pcieAcs rdmaLinkLayer rdmaPortRate rdmaPortsDown stackLimit sysctl
         transparentHugepages virtualization""",
     3: "seen-libraries seen-network",
+    4: """cpuCount eccModePending glooInterface gpuNumaNode gspFirmware jobNodes libfabricVersion memoryTotal
+        migModePending mlx5DriverVersion nicNumaNode nicPcieSpeed nicsWithoutDriver numaCalls nvlinksActive
+        operatorToolkitVersion rendezvousInterface""",
 }
 RULES = {
     1: """cudaDriverSupport driverLibraryMatch fabricManagerMatch gpuIdle gpuSharing gpuVisible ncclPluginAbi
         ncclPluginFound ncclSettingName ncclSettingTarget visibleDevices""",
     2: """devicesAlike fabricReady gpuDeviceLinks gpuDirectRdma imexChannel iommuMode knownIssue memlock ncclCopies
         ncclInterface ncclPluginLoads ncclTopology ncclTransport pcieAcs rdmaUsable roceGid shmSize""",
+    4: """glooInterface rdmaDriver rendezvousInterface""",
 }
 NEW_FACT = """
 from configcheck.parsers import FileParser

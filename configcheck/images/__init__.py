@@ -1,0 +1,1 @@
+"""Reads a container image. Nothing in it runs."""

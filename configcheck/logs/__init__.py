@@ -1,0 +1,1 @@
+"""Reads the log that NCCL writes."""

@@ -1,0 +1,1 @@
+"""A short run of the job's own PyTorch and NCCL, just before the job."""
