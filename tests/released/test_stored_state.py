@@ -1,4 +1,7 @@
-"""v2/ was written by 0.2.0 (85b8506), and v3/ by 0.3.0 (119a73e). Their files open whole, and keep their verdicts."""
+"""The files of each release open whole, and keep their verdicts.
+
+v2/ was written by 0.2.0 (85b8506), v3/ by 0.3.0 (119a73e), and v4/ by 0.4.0 (5b4e95f).
+"""
 
 import json
 from collections import defaultdict
@@ -14,7 +17,7 @@ from tests.rig.cli import configcheck
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/configcheck/leases"
 
 
-@pytest.fixture(params=["v2", "v3"])
+@pytest.fixture(params=["v2", "v3", "v4"])
 def release(request):
     return Path(__file__).with_name(request.param)
 
@@ -96,7 +99,9 @@ def test_agents_snapshots_stored_reports_and_history(release, upgraded, kube):
     ]:
         status = kube("status", "--report-name", stored).json
         assert_same_verdicts(status, release / name)
-        assert status["firstSeen"] == read(release / name)["firstSeen"]
+        then = read(release / name)
+        assert status["firstSeen"] == then["firstSeen"]
+        assert [key for key in ("silenced", "silences") if key in then and status[key] != then[key]] == []
     assert kube("history").json["changes"] == read(release / "history.json")["changes"]
 
 
