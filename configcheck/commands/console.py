@@ -69,8 +69,8 @@ def start_logging(verbosity: int) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """A bar on a terminal, for a run of more than one probe."""
+def progress_bar(of_bytes: bool = False) -> Iterator[Callable[[int, int], None] | None]:
+    """A bar on a terminal, for a run of more than one probe, or for the bytes of an image."""
     if sys.stderr is None or not sys.stderr.isatty():
         yield None
         return
@@ -80,7 +80,8 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
 
     def show(done: int, total: int) -> None:
         if not bars and total > 1:
-            bars.append(tqdm(total=total, desc="probing", unit=" probes", leave=False))
+            title, unit = ("reading the image", "B") if of_bytes else ("probing", " probes")
+            bars.append(tqdm(total=total, desc=title, unit=unit, unit_scale=of_bytes, leave=False))
         for bar in bars:
             bar.update(done - bar.n)
         if done == total and bars:
