@@ -120,6 +120,8 @@ class Parser(ABC):
     """The snapshot REVISION that added it. Older snapshots and agents are not asked for it. Each of ours states it."""
     made_from: "tuple[Parser, ...]" = ()
     """For a fact that is worked out later: what must be collected for it."""
+    probed_as: "Parser | None" = None
+    """For a fact that a source adds to workloads: the parser that a probe runs in its place, to find them."""
 
     def impact_of(self, key: str) -> Impact:
         """For a keyed fact whose entries differ in their impact."""
@@ -134,6 +136,10 @@ class Parser(ABC):
     def compared_by(self, reading: Fact) -> Hashable | None:
         """What peers and history compare in place of the value, for a value that differs between healthy nodes."""
         return None
+
+    def other_spellings(self, reading: Fact) -> tuple[str, ...]:
+        """Other values that stand for the same thing. A golden may name any of them."""
+        return ()
 
     def shell_variables(self, wanted: Wanted) -> Mapping[str, str]:
         """Variables to set for the snippet."""

@@ -43,6 +43,10 @@ class KeyedParser(Parser):
         """Whether every release reads this key without being asked."""
         return False
 
+    def read_unasked(self, fact: Fact, key: str) -> bool:
+        """Whether the release that gave this fact read the key without being asked, which older ones do not."""
+        return False
+
     def is_comparable(self, key: str) -> bool:
         """False for a key in which healthy nodes or ranks differ."""
         return True
@@ -67,9 +71,9 @@ class KeyedParser(Parser):
         return reading.declared if isinstance(reading, Unknown) else {}
 
     def looked_for(self, fact: Fact, key: str) -> bool:
-        return self.always_reads(key) or all(
-            key in self.entries(reading) or key in Keys.of(reading).looked_for for reading in readings_of(fact)
-        )
+        if self.always_reads(key) or self.read_unasked(fact, key):
+            return True
+        return all(key in self.entries(reading) or key in Keys.of(reading).looked_for for reading in readings_of(fact))
 
     def entry(self, fact: Fact, key: str) -> Fact:
         """One key as a fact, with a reading for each of the whole fact's."""

@@ -99,6 +99,7 @@ def wanting(names: Iterable[str]) -> Wanted:
 def parsers_in(scope: Scope, facts: frozenset[str]) -> list[Parser]:
     """The parsers of these facts, and of what they are made from."""
     asked = [parser for name, parsers in all_parsers().items() if name in facts for parser in parsers]
+    asked = [parser.probed_as or parser for parser in asked]
     inputs = [each for parser in asked for each in parser.made_from]
     return list({parser.name: parser for parser in (*asked, *inputs) if parser.scope is scope}.values())
 

@@ -35,8 +35,9 @@ _HOLDS = """\
 The output holds the time, and the node's RAM, CPUs, driver, GPUs (with their UUIDs), network adapters (with their
 GUIDs), kernel command line, kernel modules and software versions. For each GPU workload it holds process IDs, its
 name, limits, network interfaces, IP addresses, the paths of its program and GPU libraries, NCCL's topology file,
-and the values of NCCL_*, LD_LIBRARY_PATH, the device variables, GLOO_SOCKET_IFNAME and a launcher's counts of ranks
-and nodes. It holds the addresses of MASTER_ADDR and of the host's name. It also holds the kernel files and vendor
+and the values of NCCL_*, LD_LIBRARY_PATH, the device variables, the names in this script's VENDOR_SETTINGS, and a
+launcher's counts of ranks and nodes.
+It holds the addresses of MASTER_ADDR and of the host's name. It also holds the kernel files and vendor
 variables that a golden named. It holds no other variable's value, and no command line of a process. {names}"""
 _NAMES = {
     False: "It holds the names of the host, pods and namespaces, and paths may hold users' names.",

@@ -56,7 +56,7 @@ def with_every_fact(node):
         holder.pop("observations", None)
     for in_workload, name in sorted(COMPARABLE):
         parser, facts = parsers_of(name)[-in_workload], facts_at(node, in_workload)
-        if not facts[name].get("value"):
+        if not facts.get(name, {}).get("value"):
             value = {KEYS.get(name, "key"): "1"} if name in families() else 1 if parser.kind is Kind.NUMBER else "1.2"
             facts[name] = {"status": "found", "value": value}
     return node

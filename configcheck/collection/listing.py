@@ -1,14 +1,19 @@
 """Joins the GPU containers that the API server lists with the workloads that a node shows."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from configcheck.collection.sources.base import Source
+from configcheck.kube.pod_images import RunningImage, linked_digests
 from configcheck.kube.workloads import Workload, list_workloads
-from configcheck.model.facts import Unknown
+from configcheck.model.facts import Fact, Unknown
+from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import NodeSnapshot, WorkloadSnapshot
 from configcheck.parsers.base import Parser, Wanted
 from configcheck.parsers.workload.from_node import NO_POD, NodeReading, not_shown
+from configcheck.parsers.workload.image_digest import ImageDigest
 
 _SANDBOXED = "it runs in a sandbox, whose processes the node cannot see"
 _NO_PROCESS = "the node's /proc shows no process of this container"
@@ -22,6 +27,7 @@ class Listing:
         self._names = [parser.name for parser in parsers]
         self._by_node: dict[str, list[Workload]] = {}
         self._running_ids: set[str] | None = None
+        self._wanted = Wanted()
         self.problem = ""
         """Why the pods could not be listed."""
         self.takes_others = not (source.request.pods or source.targets.container)
@@ -30,7 +36,7 @@ class Listing:
     def read(self, nodes: Sequence[NodeSnapshot], wanted: Wanted, from_cache: bool = False) -> None:
         from configcheck.kube.client import ApiError
 
-        source, running_ids = self._source, set[str]()
+        source, running_ids, self._wanted = self._source, set[str](), wanted
         try:
             self._by_node = list_workloads(
                 source.connection.cluster(),
@@ -68,10 +74,31 @@ class Listing:
                 facts = by_id[workload.id].facts
             else:
                 facts = dict.fromkeys(self._names, not_shown(_SANDBOXED) if workload.sandboxed else missing)
+            if workload.image and self._adds_image(node):
+                facts = facts | {IMAGE_DIGEST: self._image_facts[workload.image]}
             listed.append(WorkloadSnapshot(str(workload.container), facts, workload.job, id=workload.id))
         taken = {key for workload in listed for key in (workload.name, workload.id) if key}
         others = [workload for workload in shown if taken.isdisjoint((workload.name, workload.id))]
         return listed + others if self.takes_others else listed
+
+    def _adds_image(self, node: NodeSnapshot) -> bool:
+        """An upgrade changes no verdict on a node that has an older agent."""
+        is_known = node.revision >= ImageDigest.since or IMAGE_DIGEST in self._wanted.named
+        return is_known and IMAGE_DIGEST in self._wanted.facts
+
+    @cached_property
+    def _image_facts(self) -> dict[RunningImage, Fact]:
+        """Nodes are asked for an image's other digests only if those can change a verdict."""
+        running = [(each.image, each) for own in self._by_node.values() for each in own if each.image]
+        digests: dict[str, set[str]] = defaultdict(set)
+        for image, workload in running:
+            digests[workload.job].add(image.digest)
+        is_judged_elsewhere = len(self._by_node) == 1 or IMAGE_DIGEST in self._wanted.named
+        held = [
+            (image.digest, each.node) for image, each in running if is_judged_elsewhere or len(digests[each.job]) > 1
+        ]
+        links = linked_digests(self._source.connection.cluster(), held)
+        return {image: image.fact(links) for image in {image for image, _ in running}}
 
     def has_ended(self, workload: WorkloadSnapshot) -> bool:
         """Whether it is a pod's container that the API server no longer lists."""

@@ -8,7 +8,7 @@ from configcheck.compare.advice import Baseline, if_ahead
 from configcheck.compare.keyed_parts import without_own_names
 from configcheck.compare.observations import comparable_names, fix_for, is_too_new, job_of, observe
 from configcheck.compare.old_count import counted_alike
-from configcheck.compare.parts import ABSENT, NO_SUCH_DEVICE, Part, Parts
+from configcheck.compare.parts import ABSENT, NO_SUCH_DEVICE, NOT_LOOKED_FOR, Part, Parts
 from configcheck.compare.questions import OLDER_THAN_FACT, unknown, unknown_workloads
 from configcheck.compare.selection import Selection
 from configcheck.model.facts import Fact, Found, Unknown
@@ -134,10 +134,12 @@ def _findings(name: str, old: Parts, new: Parts, in_workload: bool) -> list[Find
     whole = Part(name)
     unread = isinstance(old.get(whole), Unknown) or isinstance(new.get(whole), Unknown)
     parts = [whole] if unread else list(dict.fromkeys([*old, *new]))
-    findings = []
+    findings, skipped = [], []
     for part in parts:
         was, now = old.get(part, ABSENT), new.get(part, ABSENT)
-        if isinstance(now, Unknown):
+        if NOT_LOOKED_FOR in (was, now):
+            skipped.append(Finding(part.name, Status.SKIPPED, reason=OLDER_THAN_FACT))
+        elif isinstance(now, Unknown):
             never_seen = isinstance(was, Unknown) and parser is not None and parser.best_effort
             findings.append(replace(unknown(part.name, None, now.reason), required=not never_seen))
         elif isinstance(was, Unknown):
@@ -151,4 +153,4 @@ def _findings(name: str, old: Parts, new: Parts, in_workload: bool) -> list[Find
                 fix = ahead or fix_for(part.name, in_workload, now.source, was.text is None)
                 finding = replace(finding, status=Status.DRIFT, hint=fix, reason=reason)
             findings.append(finding)
-    return list(dict.fromkeys(findings)) or [Finding(name, Status.MATCH)]
+    return (list(dict.fromkeys(findings)) or [Finding(name, Status.MATCH)]) + skipped

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from configcheck.compare.parts import Observation, Part, Parts, observation_of
+from configcheck.compare.parts import NOT_LOOKED_FOR, Observation, Part, Parts, observation_of
 from configcheck.compare.selection import Selection
 from configcheck.model.facts import Fact, Found, Unknown, readings_of, text_of
 from configcheck.model.snapshot import WorkloadSnapshot
@@ -25,20 +25,25 @@ def with_shared_keys(parser: KeyedParser, facts: Sequence[Fact]) -> list[Fact]:
 
 
 def by_key(parser: KeyedParser, facts: Sequence[Fact], selection: Selection) -> list[Parts]:
-    """A key that some side never looked for was not asked about, and is left out."""
+    """A key that some side never looked for is left out. If a newer release reads it unasked, only older sides are."""
     problems = [_why_unread(parser, fact) for fact in facts]
     readable = [fact for fact, problem in zip(facts, problems, strict=True) if not problem and isinstance(fact, Found)]
     keys = [list(_keys_of(parser, fact)) for fact in facts]
-    compared = {
+    held = {
         key
         for key in {key for own in keys for key in own}
         if parser.is_comparable(key) and selection.includes(f"{parser.name}.{key}")
-        if parser.always_reads(key) or all(parser.looked_for(fact, key) for fact in readable)
     }
+    shared = {key for key in held if parser.always_reads(key) or all(parser.looked_for(fact, key) for fact in readable)}
+    of_newer = [key for key in sorted(held - shared) if any(parser.read_unasked(fact, key) for fact in readable)]
+
+    def parts(fact: Fact, own: list[str]) -> Parts:
+        seen = {key: _entry(parser, fact, key) for key in own if key in shared or key in of_newer}
+        seen |= {key: NOT_LOOKED_FOR for key in of_newer if not parser.read_unasked(fact, key)}
+        return {Part(f"{parser.name}.{key}"): entry for key, entry in seen.items()}
+
     return [
-        {Part(parser.name): problem}
-        if problem
-        else {Part(f"{parser.name}.{key}"): _entry(parser, fact, key) for key in own if key in compared}
+        {Part(parser.name): problem} if problem else parts(fact, own)
         for fact, problem, own in zip(facts, problems, keys, strict=True)
     ]
 

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from configcheck.compare.device_parts import by_devices
 from configcheck.compare.keyed_parts import by_key, with_shared_keys
 from configcheck.compare.parts import Part, Parts, observation_of
+from configcheck.compare.pod_images import by_image
 from configcheck.compare.selection import Selection
 from configcheck.compare.tolerance import near_ones_alike
 from configcheck.model.facts import Fact
+from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.model.snapshot import Holder, NodeSnapshot, WorkloadSnapshot
 from configcheck.model.values import Kind
 from configcheck.parsers.base import Parser
@@ -46,6 +48,8 @@ def observe(name: str, facts: Sequence[Fact], in_workload: bool, selection: Sele
     parser = parser_for(name, in_workload)
     if name in families():
         return by_key(families()[name], facts, selection)
+    if name == IMAGE_DIGEST:
+        return by_image(facts)
     if isinstance(parser, KeyedParser) and parser.kind is Kind.NAMES:
         facts = with_shared_keys(parser, facts)
     if name == GpuCount.name:

@@ -27,6 +27,8 @@ Parts: TypeAlias = dict[Part, Observation | Unknown]
 ABSENT = Observation(frozenset({None}), None, None)
 NO_SUCH_DEVICE = Observation("no such device", None, None)
 """A pod may take an adapter away. That is no difference in this fact: how many there are is a fact of its own."""
+NOT_LOOKED_FOR = Observation("not looked for", None, None)
+"""The release that read this side did not look for the key."""
 
 
 def observation_of(name: str, fact: Fact, in_workload: bool = False) -> Observation | Unknown:

@@ -9,18 +9,21 @@ from configcheck.compare import taken
 from configcheck.compare.keyed_parts import without_own_names
 from configcheck.compare.observations import comparable_names, is_too_new, job_of, observe
 from configcheck.compare.old_count import counted_alike
+from configcheck.compare.pod_images import by_role
 from configcheck.compare.pools import Pool, pools_of
 from configcheck.compare.questions import OLDER_THAN_FACT, unknown, unknown_workloads
 from configcheck.compare.selection import Selection
 from configcheck.compare.vote import Member, Missing, Side, vote
 from configcheck.errors import ConfigcheckError
 from configcheck.model.facts import Fact, Unknown
+from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.model.report import Finding, Status
 from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import NodeSnapshot
 from configcheck.model.values import whole_number
 from configcheck.parsers.rdma.adapters import RdmaPortsDown
 from configcheck.parsers.registry import fact_of
+from configcheck.parsers.workload.torch_version import TorchVersion
 
 _NO_PEER = Finding(
     "peers",
@@ -34,6 +37,8 @@ _NO_POOL = Finding(
     hint="Make nvidia-smi work on the node, or name the pools with --group-by.",
     reason="its GPU model could not be read, so it is not known which nodes are its peers",
 )
+_BY_ROLE = {IMAGE_DIGEST: (), TorchVersion.name: ("master", "worker")}
+"""Facts in which a job's roles may differ, and the roles that may not: a PyTorchJob's master is its first rank."""
 
 
 def against_peers(nodes: list[NodeSnapshot], group_by: Sequence[str], selection: Selection) -> dict[str, list[Finding]]:
@@ -121,7 +126,15 @@ def _sides(members: list[Member], missing: Missing, selection: Selection) -> lis
     if len(members) == 1:
         return [Side({}, members, [Finding("peers", Status.SKIPPED, reason="no other workload of its job was seen")])]
     names = comparable_names([workload for _, workload in members if workload], selection)
-    return [side for name in names for side in _compare(name, members, missing, selection)]
+    return [side for name in names for side in _compare_in_job(name, members, missing, selection)]
+
+
+def _compare_in_job(name: str, members: list[Member], missing: Missing, selection: Selection) -> Iterator[Side]:
+    for group in by_role(members, _BY_ROLE[name]) if name in _BY_ROLE else [members]:
+        if len(group) > 1:
+            yield from _compare(name, group, missing, selection)
+        else:
+            yield Side({}, group, [Finding(name, Status.SKIPPED, reason="no other pod of its job has its role")])
 
 
 def _jobs(pools: list[Pool]) -> Iterator[tuple[list[Member], Missing]]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from configcheck.compare.advice import Baseline, if_ahead
 from configcheck.compare.observations import fix_for
-from configcheck.compare.parts import ABSENT, NO_SUCH_DEVICE, Observation, Part, Parts
-from configcheck.compare.questions import unknown
+from configcheck.compare.parts import ABSENT, NO_SUCH_DEVICE, NOT_LOOKED_FOR, Observation, Part, Parts
+from configcheck.compare.questions import OLDER_THAN_FACT, unknown
 from configcheck.compare.taken import cannot_tell
 from configcheck.model.facts import Unknown
 from configcheck.model.report import Finding, Status
@@ -56,16 +56,21 @@ def vote(name: str, sides: list[Side], missing: Missing, in_workload: bool) -> N
             holders[part].append(side)
     for part, having in holders.items():
         lacking = total - _size(having)
+        older = [side for side in having if side.parts[part] is NOT_LOOKED_FOR]
         # Where most lack a part, only those that have it get a finding. Or each one's own setting would cost all.
         voters = having if 2 * lacking > total + missing.unread + missing.too_old + missing.possible else readable
         votes = [(side, seen) for side in voters if (seen := side.parts.get(part, ABSENT)) is not NO_SUCH_DEVICE]
         only_one_has_the_device = len(votes) < len(voters) and _size([side for side, _ in votes]) == 1
         if not only_one_has_the_device or missing.unread:
-            _vote_on_part(part, votes, lacking if voters is having else 0, missing, in_workload)
+            votes = [(side, seen) for side, seen in votes if seen is not NOT_LOOKED_FOR]
+            uncast = replace(missing, too_old=missing.too_old + _size(older)) if older else missing
+            _vote_on_part(part, votes, lacking if voters is having else 0, uncast, in_workload)
     # The peers that were not read may have parts that none of these has.
     silent = _no_quorum(name, [total], missing) or Finding(name, Status.MATCH)
     for side in readable:
         side.findings = list(dict.fromkeys(side.findings)) or [silent]
+        uncast_parts = (part for part, seen in side.parts.items() if seen is NOT_LOOKED_FOR)
+        side.findings += (Finding(part.name, Status.SKIPPED, reason=OLDER_THAN_FACT) for part in uncast_parts)
 
 
 def _vote_on_part(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from configcheck.errors import ConfigcheckError
 from configcheck.kube.declared_env import declared_settings
 from configcheck.kube.nodes import quantity
+from configcheck.kube.pod_images import RunningImage, running_image
 from configcheck.kube.resources import is_gpu_resource
 
 if TYPE_CHECKING:
@@ -50,13 +51,20 @@ class Workload:
     """The runtime's ID of the container, which its cgroup is named after."""
     sandboxed: bool = False
     """Its pod asks for a runtime that keeps its processes out of the node's /proc."""
+    image: RunningImage | None = None
+
+
+def container_statuses(pod: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    status = pod.get("status", {})
+    return {
+        each["name"]: each for each in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", []))
+    }
 
 
 def running_containers(pod: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    status = pod.get("status", {})
-    statuses = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
-    running = {entry["name"] for entry in statuses if "running" in entry.get("state", {})}
-    if not statuses and status.get("phase") == "Running":
+    statuses = container_statuses(pod)
+    running = {name for name, entry in statuses.items() if "running" in entry.get("state", {})}
+    if not statuses and pod.get("status", {}).get("phase") == "Running":
         running = {container["name"] for container in pod["spec"]["containers"]}
     for container in (*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]):
         if container["name"] in running and pod["spec"].get("nodeName"):
@@ -119,6 +127,7 @@ def list_workloads(
                 declared_settings(entry, variables).values,
                 ids.get(entry["name"], ""),
                 bool(_SANDBOXES.search(pod["spec"].get("runtimeClassName", ""))),
+                running_image(pod, entry, container_statuses(pod).get(entry["name"], {})),
             )
             for entry in chosen or (running if pods and not container else [])
         ] or None

@@ -4,6 +4,7 @@ import re
 
 from configcheck.model.facts import Fact, Found, Unknown
 from configcheck.model.vendor import NVIDIA
+from configcheck.model.vendor_settings import VENDOR_SETTINGS
 
 SETTINGS = "ncclConfigs"
 VENDOR_PREFIXES = ("FI_", "OFI_NCCL_", "UCX_", "TORCH_NCCL_")
@@ -12,9 +13,21 @@ DEVICE_VARIABLES = NVIDIA.device_variables
 _PER_PROCESS = re.compile(
     r"RANK|HOST_?(ID|NAME)|NODE_?NAME|(^|_)(ID|UUID|ADDR|ADDRESS|IP|PID)$|_(DEBUG|DUMP)_FILE$|_VISIBLE_DEVICES$"
 )
-_LOGGING = re.compile(r"NCCL_DEBUG(_\w+)?|NCCL_(TOPO|GRAPH)_DUMP_FILE\w*|NCCL_WARN_ENABLE_DEBUG_INFO")
+_LOGGING = re.compile(
+    r"NCCL_DEBUG(_\w+)?|NCCL_(TOPO|GRAPH)_DUMP_FILE\w*|NCCL_WARN_ENABLE_DEBUG_INFO"
+    r"|(FI|UCX|GLOO)_LOG_\w+|TORCH_NCCL_(DESYNC_DEBUG|DUMP_ON_TIMEOUT|TRACE_\w+)"
+)
 # NCCL compares these with strcasecmp: src/graph/tuning.cc, src/plugin/net.cc and src/debug.cc.
-_ANY_CASE = ("NCCL_PROTO", "NCCL_ALGO", "NCCL_NET", "NCCL_DEBUG", "NCCL_DEBUG_SUBSYS")
+# So do libfabric's src/fabric.c and aws-ofi-nccl's src/nccl_ofi_api.c.
+_ANY_CASE = (
+    "NCCL_PROTO",
+    "NCCL_ALGO",
+    "NCCL_NET",
+    "NCCL_DEBUG",
+    "NCCL_DEBUG_SUBSYS",
+    "FI_PROVIDER",
+    "OFI_NCCL_PROTOCOL",
+)
 _ANY_ORDER = ("NCCL_PROTO", "NCCL_ALGO", "NCCL_DEBUG_SUBSYS")
 _PLAIN_LIST = re.compile(r"(\^?)(\w+(?:,\w+)+)")
 _RANK_COUNTS = re.compile(r"RANKS|_PER_|MULTI_RANK")
@@ -32,8 +45,13 @@ def without_other_variables(value: str) -> str:
     return f"{start}{rest[0]}(hidden)" if _CONTROL.sub("", rest).strip(" ") else value
 
 
-def always_collected(name: str) -> bool:
+def is_nccl_setting(name: str) -> bool:
     return name.startswith("NCCL_") or name == "LD_LIBRARY_PATH"
+
+
+def always_collected(name: str) -> bool:
+    """Whether its value is read even if no golden names it."""
+    return is_nccl_setting(name) or name in VENDOR_SETTINGS
 
 
 def may_be_collected(name: str) -> bool:
@@ -48,7 +66,7 @@ def is_per_process(name: str) -> bool:
 
 
 def is_logging(name: str) -> bool:
-    """Whether this setting changes only what NCCL logs."""
+    """Whether this setting changes only what is logged."""
     return bool(_LOGGING.fullmatch(name))
 
 

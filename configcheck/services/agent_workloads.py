@@ -10,7 +10,7 @@ from configcheck.collection.fleet import Fleet
 from configcheck.collection.listing import Listing
 from configcheck.model.facts import Unknown
 from configcheck.model.settings import SETTINGS
-from configcheck.model.snapshot import NodeSnapshot
+from configcheck.model.snapshot import REVISION, NodeSnapshot
 from configcheck.parsers.base import Scope, Wanted
 from configcheck.parsers.registry import parsers_in
 from configcheck.parsers.workload.from_node import NodeProbe, NodeReading
@@ -71,7 +71,7 @@ class AgentWorkloads:
 
     def _read(self, wanted: Wanted) -> NodeSnapshot:
         """No program of the node runs for this, so neither does nvidia-smi."""
-        node = NodeSnapshot(self._node.name)
+        node = NodeSnapshot(self._node.name, revision=REVISION)
         self._at_last_read = self._activity
         listing, timeout = self._list(wanted), self._fleet.targets.timeout
         ids = self._read_ids = listing.ids_on(node)

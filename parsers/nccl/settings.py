@@ -5,17 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from configcheck.model.evidence import Evidence
-from configcheck.model.facts import Absent, Fact, Found, Subject, combine
+from configcheck.model.facts import Absent, Fact, Found, Subject, combine, readings_of
 from configcheck.model.impact import Impact
 from configcheck.model.settings import (
     DEVICE_VARIABLES,
     always_collected,
     as_nccl_reads,
     is_logging,
+    is_nccl_setting,
     is_per_process,
     may_be_collected,
 )
 from configcheck.model.values import Kind, canonical, version_numbers
+from configcheck.model.vendor_settings import VENDOR_SETTINGS
 from configcheck.parsers.base import Output, Parser, Scope, Unreadable, Wanted, shell_libraries
 from configcheck.parsers.keyed import ANY_KEY, KeyedParser, Keys
 from configcheck.parsers.nccl import releases
@@ -46,7 +48,15 @@ def release_of(nccl: Copy | None) -> Release:
 
 
 # Each rank chooses by these alone, and a rank that chooses otherwise than the rest fails to connect or hangs.
-_RANKS_MUST_AGREE = ("NCCL_NET", "NCCL_NET_PLUGIN", "NCCL_IB_DISABLE", "NCCL_ALGO", "NCCL_PROTO")
+_RANKS_MUST_AGREE = (
+    "NCCL_NET",
+    "NCCL_NET_PLUGIN",
+    "NCCL_IB_DISABLE",
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "FI_PROVIDER",
+    "OFI_NCCL_PROTOCOL",
+)
 
 
 @dataclass(frozen=True)
@@ -63,13 +73,19 @@ class SettingsContext(Evidence):
 
 
 @dataclass(frozen=True)
+class VendorList(Evidence):
+    vendor_settings: bool = False
+    """The probe looked for all of VENDOR_SETTINGS. Those of releases before 0.5 did not."""
+
+
+@dataclass(frozen=True)
 class DeviceFiles(Evidence):
     devices: tuple[str, ...] = ()
     """The /dev/nvidiaN that the workload may open."""
 
 
 class NcclConfigs(WorkloadParser, KeyedParser):
-    """`NCCL_*` and `LD_LIBRARY_PATH` as NCCL will see them, and the vendor variables that the golden names."""
+    """`NCCL_*`, `LD_LIBRARY_PATH` and the settings of libfabric, UCX and PyTorch, as NCCL will see them."""
 
     name = "ncclConfigs"
     since = 1
@@ -82,7 +98,10 @@ class NcclConfigs(WorkloadParser, KeyedParser):
         return may_be_collected(key)
 
     def always_reads(self, key: str) -> bool:
-        return always_collected(key)
+        return is_nccl_setting(key)
+
+    def read_unasked(self, fact: Fact, key: str) -> bool:
+        return key in VENDOR_SETTINGS and all(VendorList.of(reading).vendor_settings for reading in readings_of(fact))
 
     def is_comparable(self, key: str) -> bool:
         return not is_per_process(key)
@@ -106,7 +125,10 @@ class NcclConfigs(WorkloadParser, KeyedParser):
         return [key for key in super().keys(wanted) if not self.always_reads(key)]
 
     def shell_variables(self, wanted: Wanted) -> Mapping[str, str]:
-        return {"NAMED_VARIABLES": "".join(f"|{name}" for name in self.keys(wanted))}
+        return {
+            "NAMED_VARIABLES": "".join(f"|{name}" for name in self.keys(wanted)),
+            "VENDOR_SETTINGS": "|".join(sorted(VENDOR_SETTINGS)),
+        }
 
     def parse(self, output: Output) -> Fact:
         processes, container = views(output)
@@ -140,11 +162,12 @@ def _settings(view: View, container: View, libraries: Libraries | None, named: l
         interfaces=tuple(container.values("net")),
         hcas=tuple(container.values("infiniband")),
     )
+    keys = Keys(unread={ANY_KEY: unseen} if unseen else {})
     return Found(
         values,
         view.environment_source,
         {name: settings.sources[name] for name in values},
-        details=evidence.stored() | Keys(unread={ANY_KEY: unseen} if unseen else {}).stored(),
+        details=evidence.stored() | keys.stored() | VendorList(bool(container.values("vendor-settings"))).stored(),
     )
 
 

@@ -2,6 +2,8 @@
 # Each GPU process's NCCL settings and config files, and the things that settings point at.
 
 SETTING_NAMES="NCCL_[A-Za-z0-9_]*|LD_LIBRARY_PATH|$DEVICE_VARIABLES$NAMED_VARIABLES"
+# Of these, only the VENDOR_SETTINGS are reported. One pattern with all their names would make BusyBox's awk slow.
+VENDOR_NAMES='(FI|OFI_NCCL|UCX|TORCH_NCCL|GLOO)_[A-Z0-9_]*'
 # Of these, only the name is reported.
 MISSPELT_NAMES='(CCL|NCL|NCC|NCLL|NCLC|NCCCL|NCCLL|NNCL|NNCCL|NVCCL|[nN]ccl)_[A-Za-z0-9_]*|NCCL[A-Z][A-Z0-9_]*'
 MAX_CONFIG_BYTES=1048576
@@ -51,9 +53,12 @@ note_target() {
 
 report_variable() {
   local name="${1%%=*}"
-  ! report_launch "$1" || return 0
+  if report_launch "$1"; then case $name in GLOO_*) ;; *) return 0 ;; esac; fi
   case $name in NCCL_* | LD_LIBRARY_PATH) ;; HOME) return ;; *)
-    case "|$DEVICE_VARIABLES$NAMED_VARIABLES|" in *"|$name|"*) ;; *) record misspelt "$name"; return ;; esac ;;
+    case "|$DEVICE_VARIABLES$NAMED_VARIABLES|${VENDOR_SETTINGS-}|" in *"|$name|"*) ;; *)
+      case $name in [CNn]*) record misspelt "$name" ;; esac
+      return 0 ;;
+    esac ;;
   esac
   record_value variable "$1"
   note_target "$1"
@@ -79,12 +84,12 @@ report_config_file() {
   esac
   [ -s "$FILE" ] || return 0
   lines=$(must head -c $((MAX_CONFIG_BYTES + 2)) "$FILE" | must awk -v no="$NO" -v most=$MAX_CONFIG_BYTES \
-    -v wanted="^($SETTING_NAMES)([ \t=\r]|\$)" -v misspelt="^($MISSPELT_NAMES)=" '
+    -v wanted="^($SETTING_NAMES)([ \t=\r]|\$)" -v misspelt="^($MISSPELT_NAMES)=" -v vendors="|${VENDOR_SETTINGS-}|" '
     utf16 || (bytes += length($0) + 1) > most + 1 { next }
     END { if (bytes > most + 1) exit no }
     { line = $0; sub(/^\357\273\277/, "", line); sub(/^[ \t]*((export|setenv|set)[ \t]+)?/, "", line) }
     NR == 1 && /^(\377\376|\376\377)/ { print "1:UTF-16"; utf16 = 1; next }
-    line ~ wanted {
+    line ~ wanted || (match(line, /^[A-Z0-9_]+/) && index(vendors, "|" substr(line, 1, RLENGTH) "|")) {
       start = substr($0, 1, length($0) - length(line))
       if (match(line, /[ \t\r;&]+[A-Za-z_][A-Za-z0-9_]*=/)) line = substr(line, 1, RSTART + RLENGTH - 1) "(hidden)"
       print NR ":" substr(start line, 1, 2100); next }
@@ -114,8 +119,9 @@ process_settings() {
 
 workload_settings() {
   local entry
-  each_process "$SETTING_NAMES|$MISSPELT_NAMES|$LAUNCH_NAMES|HOME" process_settings
+  each_process "$SETTING_NAMES|$VENDOR_NAMES|$MISSPELT_NAMES|$LAUNCH_NAMES|HOME" process_settings
   record container
+  [ -z "${VENDOR_SETTINGS-}" ] || record vendor-settings
   ! real_path /run/.containerenv || record containerenv
   list_names net /sys/class/net
   list_names infiniband /sys/class/infiniband

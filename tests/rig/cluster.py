@@ -31,6 +31,12 @@ WORKLOAD_IMAGE = {
 }
 
 
+def reference_to(owner):
+    return {key: owner[key] for key in ("apiVersion", "kind")} | {
+        key: owner["metadata"][key] for key in ("name", "uid")
+    }
+
+
 class Cluster:
     def __init__(self, folder, go_env=None):
         """`go_env` is the environment of the servers, kubectl and helm."""
@@ -213,16 +219,15 @@ class Cluster:
         root = roots.container_root(Path(tempfile.mkdtemp(dir=self.folder)), shell, **WORKLOAD_IMAGE | description)
         return Image(root, WORKLOAD_ENV | (env or {}), started)
 
-    def add_pod(self, namespace, name, spec, labels=None):
+    def add_pod(self, namespace, name, spec, labels=None, owner=None, image_id=""):
         self.add_namespace(namespace)
-        pod = self.api(
-            "POST", f"/api/v1/namespaces/{namespace}/pods", {"metadata": {"name": name, "labels": labels}, "spec": spec}
-        )
+        metadata = {"name": name, "labels": labels, "ownerReferences": owner and [reference_to(owner)]}
+        pod = self.api("POST", f"/api/v1/namespaces/{namespace}/pods", {"metadata": metadata, "spec": spec})
         self.kubelet.pods[namespace, name] = pod
-        self.set_pod_status(pod, "Running", {"running": {}})
+        self.set_pod_status(pod, "Running", {"running": {}}, {"imageID": image_id})
         return pod
 
-    def set_pod_status(self, pod, phase, state, **more):
+    def set_pod_status(self, pod, phase, state, of_containers=None, **more):
         statuses = [
             {
                 "name": container["name"],
@@ -234,20 +239,34 @@ class Cluster:
                 "restartCount": 0,
                 "state": state,
             }
+            | (of_containers or {})
             for container in pod["spec"]["containers"]
         ]
         path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}/status"
         self.request("PATCH", path, {"status": {"phase": phase, "containerStatuses": statuses} | more})
 
-    def add_workload(self, node, name, image=None, namespace="ml", containers=("main",), gpus=8, env=None, labels=None):
+    def add_workload(
+        self,
+        node,
+        name,
+        image=None,
+        namespace="ml",
+        containers=("main",),
+        gpus=8,
+        env=None,
+        labels=None,
+        image_name="trainer",
+        **more,
+    ):
         image = image or self.image()
         resources = {"limits": {"nvidia.com/gpu": str(gpus)}} if gpus else {}
         declared = [{"name": key, "value": value} for key, value in (env or {}).items()]
         specs = [
-            {"name": container, "image": "trainer", "resources": resources, "env": declared} for container in containers
+            {"name": container, "image": image_name, "resources": resources, "env": declared}
+            for container in containers
         ]
         self.kubelet.images |= {(namespace, name, container): image for container in containers}
-        return self.add_pod(namespace, name, {"nodeName": node, "containers": specs}, labels)
+        return self.add_pod(namespace, name, {"nodeName": node, "containers": specs}, labels, **more)
 
     def add_host_pod(self, node, labels=AGENT_LABELS):
         container = {"name": "main", "image": "busybox", "volumeMounts": [{"name": "root", "mountPath": "/host"}]}

@@ -22,6 +22,7 @@ from configcheck.kube.config_maps import config_maps_in
 from configcheck.kube.own_labels import labels_of
 from configcheck.kube.watch import Watched
 from configcheck.model.settings import SETTINGS
+from configcheck.model.vendor_settings import VENDOR_SETTINGS
 from configcheck.parsers.keyed import KeyedParser
 from configcheck.parsers.nccl.setting_names import published_names
 from configcheck.parsers.registry import parsers_of
@@ -202,7 +203,7 @@ def _peers_compare(name: str) -> bool:
         return False
     if not key or not isinstance(parser := parsers[0], KeyedParser):
         return True
-    known = published_names() if family == SETTINGS else parser.default_keys
+    known = published_names() | VENDOR_SETTINGS if family == SETTINGS else parser.default_keys
     is_read = family != SETTINGS and parser.always_reads(key)
     return parser.is_comparable(key) and (is_read or any(is_under(each, key) for each in known))
 

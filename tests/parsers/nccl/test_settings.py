@@ -85,15 +85,15 @@ def test_agrees_with_what_real_nccl_reads(tmp_path, namespaces, release):
     assert seen.splitlines()[-1] == repr({name: value for name, value in ours.items() if name.startswith("NCCL_")})
 
 
-def test_vendor_variables_are_read_only_when_the_golden_names_them(local, write):
+def test_unlisted_vendor_variables_are_read_only_when_the_golden_names_them(local, write):
     env, golden = (
-        {"FI_PROVIDER": "efa", "FI_OTHER": "hidden"},
-        "ncclConfigs: {FI_PROVIDER: efa, UCX_TLS: {absent: true}}",
+        {"FI_EFA_IFACE": "efa", "FI_OTHER": "hidden"},
+        "ncclConfigs: {FI_EFA_IFACE: efa, UCX_TLS: {absent: true}}",
     )
     assert local("diff", golden=golden, env=env).code == 0
     named, plain = local("collect", golden=golden, env=env), local("collect", env=env)
     assert (named.workload_fact("ncclConfigs")["value"], plain.workload_fact("ncclConfigs")["value"]) == (
-        {"FI_PROVIDER": "efa"},
+        {"FI_EFA_IFACE": "efa"},
         {},
     )
     codes = [
