@@ -7,6 +7,7 @@ from pathlib import Path
 
 from configcheck.errors import ConfigcheckError
 from configcheck.model.facts import Fact
+from configcheck.model.observations import LOG
 from configcheck.model.snapshot import REVISION, Holder
 from configcheck.model.values import Kind
 from configcheck.parsers.base import Observer, Parser, Scope, Wanted
@@ -88,9 +89,9 @@ def fact_of(holder: Holder, name: str) -> Fact:
 
 
 def wanting(names: Iterable[str]) -> Wanted:
-    """What to collect to have these facts and entries."""
+    """What to collect to have these facts and entries. No probe reads a log."""
     keys: dict[str, set[str]] = {}
-    for family, _, key in (name.partition(".") for name in names):
+    for family, _, key in (name.partition(".") for name in names if name != LOG):
         keys.setdefault(family, set()).update([key] if key else [])
     named = {family: frozenset(own) for family, own in keys.items() if own}
     return Wanted(frozenset(keys), named, needs_workloads=False)

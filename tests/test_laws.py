@@ -177,8 +177,10 @@ def first_case_of(rule):
     raise LookupError(f"add a case to tests/cases/ in which {rule.finding_name} fires")
 
 
+# No node case holds a log. tests/logs/test_judging.py holds that rule to this law.
+OF_NODE_CASES = [rule for rule in all_rules().values() if not rule.on_request and rule.name != "ncclLog"]
 FAULTS = [
-    *((rule.name, first_case_of(rule)) for rule in all_rules().values() if not rule.on_request),
+    *((rule.name, first_case_of(rule)) for rule in OF_NODE_CASES),
     *(
         pytest.param(None, name, marks=pytest.mark.slow)
         for name, case in cases.all_cases().items()

@@ -12,6 +12,7 @@ from configcheck.compare.golden import wanted_by
 from configcheck.compare.policy import entries_named
 from configcheck.compare.selection import Selection
 from configcheck.errors import ConfigcheckError
+from configcheck.logs.facts import as_logged
 from configcheck.model.facts import Fact
 from configcheck.model.observations import is_observation
 from configcheck.model.snapshot import NodeSnapshot, Snapshot
@@ -50,7 +51,7 @@ def collect(
         snapshot = fleet.source.observe(selected, wanted, progress)
         if declared:
             snapshot = with_declarations(fleet, selected, snapshot)
-    snapshot = with_choices(snapshot, keep_observations=True)
+    snapshot = as_logged(with_choices(snapshot, keep_observations=True))
     if only or skip:  # A source may give more than was wanted.
         snapshot.nodes = [_narrowed(node, selection) for node in snapshot.nodes]
     if targets.workloads and not parsers_in(Scope.WORKLOAD, facts):

@@ -1,56 +1,138 @@
 """Reads what `--from` and `--against` name, as one snapshot. Files are told apart by their content."""
 
+import json
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from configcheck.collection.targets import Stored
 from configcheck.errors import ConfigcheckError
 from configcheck.model.snapshot import Snapshot
 from configcheck.model.snapshot_file import MAX_SNAPSHOT_BYTES, parse_snapshot
 from configcheck.probe.saved import is_probe_output
-from configcheck.text.files import read_bytes, unpacked
+from configcheck.text.files import MIB, chunks_of, joined, refuse_above
 from configcheck.text.times import seconds_of
+
+if TYPE_CHECKING:
+    from configcheck.logs.reader import LogReader
 
 log = logging.getLogger(__name__)
 
+_SNAPSHOT_START = re.compile(r'[\s\ufeff]*\{.*?"(schemaVersion"\s*:|nodes"\s*:\s*\[)', re.DOTALL)
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{|\[\s*[\[\]{"])')
+_NCCL_RECORD = re.compile(r"\d\] (\S+ ){0,2}NCCL (INFO|WARN) ")
+_WHAT_TO_GIVE = "Give a snapshot, or the output of configcheck probe's script, or a job's log with NCCL_DEBUG=INFO"
+
 
 def read_stored(stored: Stored) -> Snapshot:
-    """Several files give all their nodes, with the time of the oldest."""
+    """Several files give all their nodes, with the time of the oldest. Logs are joined to the nodes that they name."""
     given = stored if isinstance(stored, Sequence) and not isinstance(stored, str) else [stored]
     if not given:
         raise ConfigcheckError("the list of snapshots is empty")
-    snapshots, origins = [], dict[str, str]()
-    for origin, snapshot in (found for each in given for found in _snapshots_in(each)):
+    files, snapshots, origins = _Files(), [], dict[str, str]()
+    for origin, snapshot in (found for each in given for found in files.snapshots_in(each)):
         names = [node.name for node in snapshot.nodes]
         if twice := next((name for name in names if name in origins), None):
             raise ConfigcheckError(f'node "{twice}" is in both {origins[twice]} and {origin}; give only one of them')
         origins |= dict.fromkeys(names, origin)
         snapshots.append(snapshot)
-    oldest = min(snapshots, key=lambda snapshot: seconds_of(snapshot.time) or float("inf"))
-    return Snapshot([node for snapshot in snapshots for node in snapshot.nodes], oldest.time)
+    time = min((snapshot.time for snapshot in snapshots), key=lambda time: seconds_of(time) or float("inf"), default="")
+    notes = list(dict.fromkeys(note for snapshot in snapshots for note in snapshot.notes))
+    return files.with_logs(Snapshot([node for snapshot in snapshots for node in snapshot.nodes], time, notes=notes))
 
 
-def _snapshots_in(given: Snapshot | str | os.PathLike[str]) -> Iterator[tuple[str, Snapshot]]:
-    if isinstance(given, Snapshot):
-        yield "a Snapshot object", given
-        return
-    path = os.fspath(given)
-    for file in _files_under(path) if path != "-" and os.path.isdir(path) else [path]:
-        yield file, _parse(unpacked(read_bytes(file, MAX_SNAPSHOT_BYTES), MAX_SNAPSHOT_BYTES, file), file)
+class _Files:
+    def __init__(self) -> None:
+        self._has_logs = False
+        self._unusable: dict[str, str] = {}
+        """Files that are nothing which we read, each with the error that it is if no file is a log."""
 
+    @cached_property
+    def _reader(self) -> "LogReader":
+        from configcheck.logs.reader import LogReader
 
-def _parse(data: bytes, origin: str) -> Snapshot:
-    if is_probe_output(data):
+        return LogReader()
+
+    def snapshots_in(self, given: Snapshot | str | os.PathLike[str]) -> Iterator[tuple[str, Snapshot]]:
+        if isinstance(given, Snapshot):
+            yield "a Snapshot object", given
+            return
+        path = os.fspath(given)
+        for file in _files_under(path) if path != "-" and os.path.isdir(path) else [path]:
+            if snapshot := self._read(file):
+                yield file, snapshot
+
+    def with_logs(self, snapshot: Snapshot) -> Snapshot:
+        """A job's stderr may lie beside its logs. Beside snapshots, an odd file may be a node that failed."""
+        if not self._has_logs:
+            for error in self._unusable.values():
+                raise ConfigcheckError(error)
+            return snapshot
+        from configcheck.logs.joining import with_logs
+        from configcheck.selectors import hostlist
+
+        if self._unusable:
+            log.warning("no line of NCCL's is in %s", hostlist.readable(self._unusable, 200))
+        if not (snapshot := with_logs(snapshot, self._reader)).nodes:
+            raise ConfigcheckError(f"no whole line of NCCL's names a host. {_WHAT_TO_GIVE}")
+        return snapshot
+
+    def _read(self, path: str) -> Snapshot | None:
+        """Only a log is streamed. It can have any size."""
+        rest, head = chunks_of(path), b""
+        while len(head) < MIB and (chunk := next(rest, None)) is not None:
+            head += chunk
+        whole: Iterator[bytes] = chain([head], rest)
+        text = head[: 2 * MIB].decode(json.detect_encoding(head), "replace")
+        is_probes = is_probe_output(head)
+        if not is_probes and (not _SNAPSHOT_START.match(text) or _has_record(text)):
+            if "\0" in text and not _has_record(text):
+                whole = _up_to_a_record(whole, path)
+            if self._reader.read(whole, "stdin" if path == "-" else path):
+                self._has_logs = True
+            else:
+                self._unusable[path] = _why_unusable(head, path)
+            return None
+        refuse_above(MAX_SNAPSHOT_BYTES, os.path.getsize(path) if os.path.isfile(path) else 0, path)
+        is_packed = os.path.isfile(path) and os.path.getsize(path) < len(head)
+        data = joined(whole, MAX_SNAPSHOT_BYTES, f"{path}, unpacked" if is_packed else path)
+        if not is_probes:
+            return parse_snapshot(data, path)
         from configcheck.parsers.saved_probe import parse_probe_output
 
-        return parse_probe_output(data, origin)
-    try:
-        return parse_snapshot(data, origin)
-    except ConfigcheckError as error:
-        if b"{" in data:
-            raise
-        raise ConfigcheckError(f"{error}. Give a snapshot, or the output of the script of configcheck probe") from None
+        if _has_record(text):  # A batch script ran the probe and then the job.
+            self._has_logs |= bool(self._reader.read([data], path))
+        return parse_probe_output(data, path)
+
+
+def _up_to_a_record(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
+    """A log that was cut while it was written starts with zeros. But /dev/zero has no end."""
+    size = 0
+    for chunk in chunks:
+        yield chunk
+        if b" NCCL " in chunk:
+            break
+        refuse_above(MAX_SNAPSHOT_BYTES, size := size + len(chunk), f"{path}, which is not text")
+    yield from chunks
+
+
+def _has_record(text: str) -> bool:
+    return (" NCCL INFO " in text or " NCCL WARN " in text) and bool(_NCCL_RECORD.search(text))
+
+
+def _why_unusable(head: bytes, path: str) -> str:
+    """For what looks like JSON, or is no text, the snapshot reader says best what is wrong."""
+    problem = f"{path}: it is no snapshot, and has no line of NCCL's"
+    if len(head) < MIB and (not head.strip() or b"\0" in head or _JSON_START.match(head)):
+        try:
+            parse_snapshot(head, path)
+        except ConfigcheckError as error:
+            problem = str(error)
+    return f"{problem}. {_WHAT_TO_GIVE}"
 
 
 def _files_under(folder: str) -> Iterator[str]:

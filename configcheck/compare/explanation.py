@@ -2,17 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from configcheck.compare.alike import AlikeNodes
+from configcheck.compare.opening import opening_of
 from configcheck.compare.questions import Question
-from configcheck.model.explanation import Explanation, Prediction, WorkloadGroup, WorkloadRef
+from configcheck.logs.facts import as_logged, choice_of, logged_choices
+from configcheck.logs.record import LogRecord
+from configcheck.model.explanation import NOT_IN_LOG, Explanation, Prediction, WorkloadGroup, WorkloadRef
 from configcheck.model.facts import Absent, Fact, Found, Unknown, text_of
 from configcheck.model.report import Finding, Status
 from configcheck.model.snapshot import Snapshot, WorkloadSnapshot
-from configcheck.nccl.outcome import NONE, DataPath, DataPaths
+from configcheck.nccl.outcome import NONE, Choice, DataPath, DataPaths
 from configcheck.parsers.datapath.facts import NcclDataPath
 from configcheck.parsers.launch.gloo import GlooInterface
 from configcheck.parsers.launch.reach import Reach
@@ -21,10 +25,15 @@ from configcheck.rules.base import Rule
 from configcheck.rules.run import facts_needed, run_rule
 
 _NOT_HELD = Unknown("the snapshot or the agent does not hold NCCL's choices; collect again with this release")
+_UNSAID = Choice(None, NOT_IN_LOG)
+_NOT_IN_LOG = DataPath("", _UNSAID, _UNSAID, _UNSAID, _UNSAID, _UNSAID, _UNSAID, _UNSAID)
+_LINE = re.compile(r" \([^;]*:\d+\)(?=;|$)")
+_CONFIRMED = ("library", "transport", "interface", "adapters")
 
 
 def fold_workloads(snapshot: Snapshot, rules: Sequence[Rule]) -> Explanation:
     """What the `rules` find wrong is shown beside the choices."""
+    snapshot = as_logged(snapshot)
     findings = _findings(snapshot, rules)
     groups: dict[Hashable, WorkloadGroup] = {}
     forms: dict[str, list[tuple[Hashable, str, WorkloadGroup]]] = {}  # Most workloads are exactly like another.
@@ -32,11 +41,12 @@ def fold_workloads(snapshot: Snapshot, rules: Sequence[Rule]) -> Explanation:
         for workload in node.workloads:
             fact, found = workload.facts.get(NcclDataPath.name, _NOT_HELD), findings[node.name, workload.name]
             of_pytorch = _choices_of_pytorch(workload)
-            if (exact := repr((fact, of_pytorch, found))) not in forms:
-                forms[exact] = list(_forms(fact, of_pytorch, found))
+            record = LogRecord.in_workload(workload)
+            if (exact := repr((fact, of_pytorch, found, record))) not in forms:
+                forms[exact] = list(_forms(fact, of_pytorch, found, record))
             for key, ranks, own in forms[exact]:
                 group = groups.setdefault(key, own)
-                if not group.names_differ and group.choices != own.choices:
+                if not group.names_differ and _without_lines(group.choices) != _without_lines(own.choices):
                     group = groups[key] = replace(group, names_differ=True)
                 group.workloads.append(WorkloadRef(node.name, workload.name, ranks))
     unread = {node.name: why for node in snapshot.nodes if (why := node.error or node.unlisted)}
@@ -46,7 +56,7 @@ def fold_workloads(snapshot: Snapshot, rules: Sequence[Rule]) -> Explanation:
         if not node.workloads and node.name not in unread
     }
     largest_first = sorted(groups.values(), key=lambda group: -len(group.workloads))
-    return Explanation(largest_first, unread, idle, snapshot.time, snapshot.agents)
+    return Explanation(largest_first, unread, idle, snapshot.time, snapshot.agents, opening_of(snapshot, largest_first))
 
 
 def _findings(snapshot: Snapshot, rules: Sequence[Rule]) -> dict[tuple[str, str | None], list[Finding]]:
@@ -76,24 +86,44 @@ def _choices_of_pytorch(workload: WorkloadSnapshot) -> dict[str, Prediction]:
 
 
 def _forms(
-    fact: Fact, of_pytorch: dict[str, Prediction], findings: list[Finding]
+    fact: Fact, of_pytorch: dict[str, Prediction], findings: list[Finding], record: LogRecord | None
 ) -> Iterator[tuple[Hashable, str, WorkloadGroup]]:
     """For each set of alike ranks: a key that alike workloads share, the ranks, and a group with no members yet."""
     paths = DataPaths.of(fact).paths
     if isinstance(fact, Found) and not paths:
         fact = _NOT_HELD
-    if not isinstance(fact, Found):
+    if record and not isinstance(fact, Found):
+        paths = (_NOT_IN_LOG,)
+    elif not isinstance(fact, Found):
         yield fact.reason, "", WorkloadGroup([], {}, error=fact.reason or _NOT_HELD.reason)
         return
     for path in paths:
         of_others = {problem.text for other in paths for problem in other.problems}
         of_others -= {problem.text for problem in path.problems}
         own = [finding for finding in findings if finding.reason not in of_others]
+        path = _with_log(path, record, is_only_path=len(paths) == 1) if record else path
         choices = _choices(path) | of_pytorch
-        alike = choices | {"gids": Prediction(path.gids.alike, path.gids.reason)}
+        alike = _without_lines(choices) | {"gids": Prediction(path.gids.alike, path.gids.reason)}
         texts = [f"{name} {value} {reason}" for name, (value, reason) in alike.items()]
         texts += [f"{finding.fact} {finding.status} {finding.reason}" for finding in own]
         yield _without_own_names("\n".join(texts), path), path.ranks, WorkloadGroup([], choices, own)
+
+
+def _with_log(path: DataPath, record: LogRecord, is_only_path: bool) -> DataPath:
+    """The log fills the gaps. Where it agrees with a prediction, the predicted reason tells more, and stays."""
+    changes: dict[str, Any] = {}
+    for name, said in logged_choices(record).items():
+        own, logged = getattr(path, name), choice_of(said)
+        if own.value is None:
+            changes[name] = logged
+        elif is_only_path and not _LINE.search(own.reason) and name in _CONFIRMED:
+            changes[name] = replace(own, reason=f"{own.reason}; the log agrees ({said[0].source})")
+    return replace(path, **changes)
+
+
+def _without_lines(choices: Mapping[str, Prediction]) -> dict[str, Prediction]:
+    """Each host says the same in another place of the log."""
+    return {name: Prediction(value, _LINE.sub("", reason)) for name, (value, reason) in choices.items()}
 
 
 def _choices(path: DataPath) -> dict[str, Prediction]:

@@ -9,6 +9,7 @@ from configcheck.compare.alike import AlikeNodes
 from configcheck.compare.declared import declared_questions
 from configcheck.compare.golden import golden_questions
 from configcheck.compare.history import GONE, History
+from configcheck.compare.logged import as_peers, has_logs, lenient
 from configcheck.compare.other_vendors import without_nvidia_advice
 from configcheck.compare.peers import against_peers
 from configcheck.compare.policy import GPU_FACTS, Policy
@@ -21,9 +22,11 @@ from configcheck.errors import ConfigcheckError, NothingCheckedError
 from configcheck.golden.model import Golden, Waiver
 from configcheck.model.declared import Declarations
 from configcheck.model.facts import Found, text_of
+from configcheck.model.observations import LOG
 from configcheck.model.report import NOTHING_CHECKED, Finding, NodeReport, Report, Status
 from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import NodeSnapshot, Snapshot
+from configcheck.parsers.datapath.facts import NcclTransport
 from configcheck.parsers.nccl.setting_names import published_names
 from configcheck.rules.run import facts_needed, run_rule
 
@@ -55,12 +58,19 @@ _NO_GPU = Finding(
     hint="Install the NVIDIA driver and nvidia-smi, or leave the node out.",
     reason="the node shows no NVIDIA GPU, so the rules have nothing to look at",
 )
+_NO_NETWORK_IN_LOG = Finding(
+    "rule",
+    Status.UNKNOWN,
+    hint="Give the whole log from the job's start, with NCCL_DEBUG=INFO.",
+    reason="the log does not show which network NCCL chose, so the rules have little to look at",
+    of_workloads=True,
+)
 
 
 def judge(snapshot: Snapshot, policy: Policy, today: date) -> Report:
     nodes, selection = snapshot.nodes, policy.selection
     goldens = policy.goldens_for(nodes)
-    among_peers = against_peers(nodes, policy.group_by, selection) if policy.peers else {}
+    among_peers = _among_peers(nodes, policy) if policy.peers else {}
     earlier = {node.name: node for node in policy.earlier.nodes} if policy.earlier else {}
     history, alike = History(selection), AlikeNodes(nodes)
     questions: dict[tuple[object, ...], list[Question]] = {}
@@ -92,6 +102,13 @@ def judge(snapshot: Snapshot, policy: Policy, today: date) -> Report:
     return Report(reports, snapshot.time)
 
 
+def _among_peers(nodes: list[NodeSnapshot], policy: Policy) -> dict[str, list[Finding]]:
+    if not has_logs(nodes):
+        return against_peers(nodes, policy.group_by, policy.selection)
+    nodes = as_peers(nodes)
+    return lenient(against_peers(nodes, policy.group_by, policy.selection), nodes)
+
+
 def _questions(
     policy: Policy, golden: Golden | None, declared: Declarations, waivers: list[Waiver], scale: Scale
 ) -> list[Question]:
@@ -114,7 +131,7 @@ def _other_questions(policy: Policy, golden: Golden | None) -> Iterator[Question
     if policy.has_goldens and not golden:
         yield Question("golden", frozenset(), lambda node: [_NO_GOLDEN])
     elif policy.rules_only or policy.is_of_declarations_only:
-        yield Question("rule", GPU_FACTS, _lacks_a_gpu, may_be_silent=True)
+        yield Question("rule", GPU_FACTS | {LOG}, _lacks_a_gpu, may_be_silent=True)
     levels = golden.rules if golden else {}
     rules = [rule for rule in policy.rules if levels.get(rule.name) != "ignore"]
     for rule in rules:
@@ -160,12 +177,17 @@ def _lacks_a_gpu(node: NodeSnapshot) -> list[Finding]:
     has_gpu = (
         text_of(count.value) != "0" if isinstance(count, Found) else isinstance(node.fact("gpuDriverVersion"), Found)
     )
+    if LOG in node.facts:
+        shown = any(NcclTransport.name in workload.facts for workload in node.workloads)
+        return [] if shown else [_NO_NETWORK_IN_LOG]
     return [] if has_gpu or node.error else [_NO_GPU]
 
 
 def _answered(option: str, findings: list[Finding], node: NodeSnapshot, policy: Policy) -> list[Finding]:
     """--peers and --against were asked for, so they need an outcome even where they found no fact to compare."""
-    if node.error or any(finding.workload is None and finding.fact != "workloads" for finding in findings):
+    if node.error or (findings and LOG in node.facts):
+        return findings
+    if any(finding.workload is None and finding.fact != "workloads" for finding in findings):
         return findings
     if policy.selection.is_everything:
         fix = "Take the snapshot again with configcheck collect."

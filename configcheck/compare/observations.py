@@ -9,6 +9,7 @@ from configcheck.compare.pod_images import by_image
 from configcheck.compare.selection import Selection
 from configcheck.compare.tolerance import near_ones_alike
 from configcheck.model.facts import Fact
+from configcheck.model.observations import is_observation
 from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.model.snapshot import Holder, NodeSnapshot, WorkloadSnapshot
 from configcheck.model.values import Kind
@@ -24,6 +25,7 @@ def comparable_names(holders: Sequence[Holder], selection: Selection) -> list[st
     return [
         name
         for name in names
+        if not is_observation(name)
         if selection.reaches_into(name) and all(parser.comparable for parser in parsers_of(name))
         # An entry that is also stored apart is compared with the rest of its map.
         if "." not in name or not all(name.partition(".")[0] in holder.facts for holder in holders)

@@ -8,6 +8,7 @@ from configcheck.model.ages import AgentData
 from configcheck.model.report import Finding
 
 SCHEMA_VERSION = 1
+NOT_IN_LOG = "the log does not show it"
 
 
 class Prediction(NamedTuple):
@@ -52,6 +53,41 @@ class WorkloadGroup:
 
 
 @dataclass(frozen=True)
+class Lead:
+    """Something that is wrong with a job, or worth knowing."""
+
+    text: str
+    where: list[WorkloadRef] = field(default_factory=list)
+    fix: str = ""
+    quote: str = ""
+    """NCCL's own words."""
+    source: str = ""
+    """The file and line of its first place."""
+
+    def to_dict(self) -> dict[str, Any]:
+        where = [{"node": each.node, "name": each.name} for each in self.where]
+        texts = {"fix": self.fix or None, "quote": self.quote or None, "source": self.source or None}
+        return {"text": self.text, "where": where} | texts
+
+
+@dataclass(frozen=True)
+class Opening:
+    leads: list[Lead]
+    """The likeliest cause first."""
+    consequences: list[Lead]
+    """Faults that follow from a lead, on other ranks."""
+    notes: list[Lead]
+    ruled_out: list[str]
+    """Only if there is no lead."""
+    next_steps: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        lists = {"leads": self.leads, "consequences": self.consequences, "notes": self.notes}
+        stored = {name: [lead.to_dict() for lead in leads] for name, leads in lists.items()}
+        return {**stored, "ruledOut": self.ruled_out, "nextSteps": self.next_steps}
+
+
+@dataclass(frozen=True)
 class Explanation:
     groups: list[WorkloadGroup]
     """The largest first."""
@@ -61,6 +97,8 @@ class Explanation:
     """For each other node that shows no workload: why."""
     time: str = ""
     agents: AgentData = field(default_factory=AgentData)
+    opening: Opening | None = None
+    """What is most likely wrong. Only for a job or for logs."""
 
     @property
     def exit_code(self) -> int:
@@ -72,6 +110,7 @@ class Explanation:
         return {
             "schemaVersion": SCHEMA_VERSION,
             "time": self.time,
+            **({"opening": self.opening.to_dict()} if self.opening else {}),
             "groups": [group.to_dict() for group in self.groups],
             "unread": dict(self.unread),
             "idle": dict(self.idle),

@@ -8,12 +8,14 @@ from configcheck import __version__
 from configcheck.model.ages import AgentData
 from configcheck.model.declared import Declaration, Declarations
 from configcheck.model.facts import Fact, Found, NotYet, Subject, Unknown
-from configcheck.model.observations import is_observation
+from configcheck.model.observations import LOG, is_observation
 
 SCHEMA_VERSION = 1
 REVISION = 5
 """Goes up with each release that adds facts or rules, so that older snapshots are not asked for them."""
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+LOG_WORKLOAD = "log"
+"""The name and the job of a workload that is known only by its host's lines in a log."""
 
 
 @dataclass(slots=True)
@@ -32,7 +34,7 @@ class WorkloadSnapshot:
     def fact(self, name: str) -> Fact:
         fact = self.facts.get(name)
         if not self.planned:
-            return fact or Unknown(f"the snapshot does not hold {name}")
+            return fact or _not_held(name, self.facts)
         if isinstance(fact, Unknown):
             return NotYet(fact.reason, fact.declared, fact.details)
         return fact or NotYet("it comes with the image, and cannot be known beforehand")
@@ -60,11 +62,11 @@ class NodeSnapshot:
     """What its cluster declared about it. Empty if no cluster was asked."""
 
     def fact(self, name: str) -> Fact:
-        return self.facts.get(name) or Unknown(self.error or f"the snapshot does not hold {name}")
+        return self.facts.get(name) or (Unknown(self.error) if self.error else _not_held(name, self.facts))
 
     def revision_of(self, workload: WorkloadSnapshot | None) -> int:
-        """That of the release which read the workload, or the node. A manifest is read now, however old the node is."""
-        return REVISION if workload and workload.planned else self.revision
+        """That of the release which read the workload, or the node. A manifest or a log may be newer than the node."""
+        return REVISION if workload and (workload.planned or LOG in workload.facts) else self.revision
 
     def without_workloads(self) -> "NodeSnapshot":
         """The same whatever runs on the node. Everything that can mark a node is worked out from this."""
@@ -96,12 +98,25 @@ Holder = NodeSnapshot | WorkloadSnapshot
 """What has facts."""
 
 
+@dataclass(frozen=True)
+class Note:
+    """Something about a whole job that no fact holds. `explain` shows it, and it changes no verdict."""
+
+    text: str
+    fix: str = ""
+    is_fault: bool = False
+    """It may be what is wrong, as a pod that crashed."""
+    is_cause: bool = False
+    """The fault cannot have followed from another, as a pod that ran out of memory."""
+
+
 @dataclass(slots=True)
 class Snapshot:
     nodes: list[NodeSnapshot]
     time: str = ""
     version: str = field(default=__version__, compare=False)
     """That of the configcheck which made it. Empty for a file that does not say."""
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def agents(self) -> AgentData:
@@ -111,7 +126,8 @@ class Snapshot:
         """The JSON form, which `load_snapshot` reads."""
         agents = self.agents
         nodes = [node.to_dict() | agents.to_dict(node.name) for node in self.nodes]
-        return heading(self.version) | {"time": self.time, "nodes": nodes}
+        notes = {"notes": list(map(_filled, self.notes))} if self.notes else {}
+        return heading(self.version) | {"time": self.time, "nodes": nodes} | notes
 
 
 def heading(version: str = __version__) -> dict[str, Any]:
@@ -123,7 +139,11 @@ def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _filled(record: Fact | Subject | Declaration | NodeSnapshot | WorkloadSnapshot) -> dict[str, Any]:
+def _not_held(name: str, facts: dict[str, Fact]) -> Unknown:
+    return Unknown(f"the log does not show {name}" if LOG in facts else f"the snapshot does not hold {name}")
+
+
+def _filled(record: Fact | Subject | Declaration | Note | NodeSnapshot | WorkloadSnapshot) -> dict[str, Any]:
     return {member.name: value for member in fields(record) if (value := getattr(record, member.name))}
 
 

@@ -9,11 +9,11 @@ from functools import cache
 from typing import Any, Required, TypedDict, get_type_hints
 from weakref import WeakValueDictionary
 
-from msgspec import Raw
+from msgspec import Raw, ValidationError, convert
 
 from configcheck.errors import ConfigcheckError
 from configcheck.model.facts import Absent, Fact, Found, Subject, Unknown
-from configcheck.model.snapshot import SCHEMA_VERSION, NodeSnapshot, Snapshot, WorkloadSnapshot
+from configcheck.model.snapshot import SCHEMA_VERSION, NodeSnapshot, Note, Snapshot, WorkloadSnapshot
 from configcheck.text.files import MIB, read_bytes
 from configcheck.text.json_text import read_json
 
@@ -30,7 +30,13 @@ def _entry(fields: dict[str, Any], **stored_as: Any) -> Any:
 
 
 # What is Raw is read later: a node at a time, and each distinct fact once.
-_HEAD = _entry({}, schemaVersion=int | str, configcheckVersion=str, time=int | str, verdict=object, nodes=list[Raw])
+_HEAD = _entry(
+    {"nodes": list[Raw], "notes": object},
+    schemaVersion=int | str,
+    configcheckVersion=str,
+    time=int | str,
+    verdict=object,
+)
 _DOCUMENT = _HEAD | list[Raw]  # A list is read only to say that it is no snapshot.
 _HOLDER = {"name": Required[str], "facts": dict[str, Raw], "observations": dict[str, Raw]}
 _WORKLOAD = _entry(get_type_hints(WorkloadSnapshot) | _HOLDER)
@@ -64,7 +70,10 @@ def parse_snapshot(data: bytes, origin: str) -> Snapshot:
     name, count = Counter(node.name for node in nodes).most_common(1)[0]
     if count > 1:
         raise ConfigcheckError(f'{origin}: node "{name}" appears {count} times')
-    return Snapshot(nodes, str(document.get("time", "")), document.get("configcheckVersion", ""))
+    snapshot = Snapshot(nodes, str(document.get("time", "")), document.get("configcheckVersion", ""))
+    with suppress(ValidationError):  # Earlier releases passed over this key, so people may have their own use for it.
+        snapshot.notes = convert(document.get("notes", []), list[Note])
+    return snapshot
 
 
 def parse_node(text: str, origin: str) -> NodeSnapshot:

@@ -7,47 +7,79 @@ import os
 import select
 import stat
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
+from itertools import chain
 from typing import NamedTuple, Self
 
 from configcheck.errors import ConfigcheckError
 
 MIB = 1024 * 1024
+_GZIP = b"\x1f\x8b"
 
 
 def read_bytes(path: str, limit: int) -> bytes:
     """A file's bytes; `-` is standard input."""
+    refuse_above(limit, os.path.getsize(path) if os.path.isfile(path) else 0, path)
+    return joined(_raw_chunks(path), limit, path)
+
+
+def joined(chunks: Iterable[bytes], limit: int, origin: str) -> bytes:
+    kept, size = [], 0
+    for chunk in chunks:
+        kept.append(chunk)
+        refuse_above(limit, size := size + len(chunk), origin)
+    return b"".join(kept)
+
+
+def chunks_of(path: str) -> Iterator[bytes]:
+    """A file of any size in pieces, unpacked if it is gzip; `-` is standard input."""
+    chunks = _raw_chunks(path)
+    first = b""
+    while len(first) < len(_GZIP) and (more := next(chunks, b"")):
+        first += more
+    whole = chain([first], chunks)
+    return _unpacked(whole, path) if first.startswith(_GZIP) else whole
+
+
+def _raw_chunks(path: str) -> Iterator[bytes]:
     if path == "-" and sys.stdin is None:
         raise ConfigcheckError("cannot read standard input: it is closed. Pipe the file in, or give its name")
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            expected = os.path.getsize(path) if os.path.isfile(path) else 0
-            refuse_above(limit, expected, path)
-            chunks, size = [], 0
-            while (chunk := file.read(max(expected - size, MIB))) != b"":
+            while (chunk := file.read(MIB)) != b"":
                 if chunk is None:  # A non-blocking pipe has no data yet. That is not its end.
                     select.select([file], [], [])
-                    continue
-                chunks.append(chunk)
-                refuse_above(limit, size := size + len(chunk), path)
+                else:
+                    yield chunk
     except (OSError, ValueError) as error:
         raise ConfigcheckError(f"{path}: cannot read it: {getattr(error, 'strerror', None) or error}") from None
-    return b"".join(chunks)
 
 
-def unpacked(data: bytes, limit: int, origin: str) -> bytes:
-    """What gzip has packed; other data as it is."""
-    if not data.startswith(b"\x1f\x8b"):
-        return data
+def _unpacked(chunks: Iterable[bytes], origin: str) -> Iterator[bytes]:
     import gzip
     import zlib
 
     try:
-        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+        with gzip.GzipFile(fileobj=_ChunkFile(chunks)) as file:
+            yield from iter(lambda: file.read(MIB), b"")
     except (OSError, EOFError, zlib.error) as error:
         raise ConfigcheckError(f"{origin}: the gzip file is cut or damaged: {error}") from None
-    refuse_above(limit, len(data), f"{origin}, unpacked")
-    return data
+
+
+class _ChunkFile(io.BytesIO):
+    """Lets gzip read from pieces. It holds one at a time."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        super().__init__()
+        self._chunks = iter(chunks)
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        while size and len(data) < size and (chunk := next(self._chunks, None)) is not None:
+            super().__init__(chunk)
+            data += super().read(size - len(data))
+        return data
 
 
 def refuse_above(limit: int, size: int, origin: str) -> None:

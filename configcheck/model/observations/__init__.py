@@ -8,6 +8,8 @@ LIBRARIES = f"{_PREFIX}libraries"
 """A workload's `NcclLibraries`."""
 POD = f"{_PREFIX}pod"
 """A `PlannedPod`."""
+LOG = f"{_PREFIX}log"
+"""A workload's `LogRecord`. On a node, it marks one that is known only from logs."""
 
 
 def is_observation(name: str) -> bool:

@@ -1,0 +1,149 @@
+"""Sorts out the processes of the logs: which host names are real, which run each is of, and whose a loose line is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from configcheck.logs.messages import Role
+from configcheck.logs.reader import LooseLine, Process, Stream
+from configcheck.logs.record import Topic
+from configcheck.nccl.outcome import Transport
+
+_FEW = 2
+"""A name that was made by tearing is in at most this many records of a process."""
+
+
+def sort_out(streams: Sequence[Stream]) -> None:
+    _mend_names(streams)
+    for stream in streams:
+        _mark_earlier_runs(stream.processes)
+        _give_out_loose_lines(stream)
+
+
+def _mend_names(streams: Sequence[Stream]) -> None:
+    """Where two writers meet, a host's name gains letters at its start, or loses some."""
+    everyone = [process for stream in streams for process in stream.processes]
+    clean: Counter[str] = Counter()
+    for process in everyone:
+        clean[process.host] += process.records - process.glued
+    most: Counter[tuple[str, str]] = Counter()
+    for process in everyone:
+        most[process.host, process.pid] = max(most[process.host, process.pid], process.records)
+    real = {host for (host, _), count in most.items() if count > _FEW and clean[host]}
+    by_pid = defaultdict(list)
+    for process in everyone:
+        by_pid[process.pid].append(process)
+    by_name = {(process.host, process.pid): process for process in everyone}
+    for stream in streams:
+        kept = []
+        for process in stream.processes:
+            names = [] if process.host in real else _names_for(process, clean, real, by_name, by_pid[process.pid])
+            if len(names) == 1:
+                process.host = names[0]
+            if len(names) == 1 or (not names and (clean[process.host] or process.records > _FEW)):
+                kept.append(process)
+        stream.processes = _merged(kept)
+
+
+def _names_for(
+    process: Process,
+    clean: Counter[str],
+    real: set[str],
+    by_name: dict[tuple[str, str], Process],
+    with_its_pid: list[Process],
+) -> list[str]:
+    """The hosts that the name may be a damaged form of."""
+    name = process.host
+
+    def may_be(other: Process | None) -> bool:
+        if not other or other.host == name or clean[other.host] < max(clean[name], 1) + (not process.glued):
+            return False
+        return all(other.value(topic) in ("", value) for topic, (value, _) in process.told.items())
+
+    for ending in (name[at:] for at in range(1, len(name))):
+        is_glued = not clean[name] and clean[ending]
+        if (
+            is_glued
+            or may_be(by_name.get((ending, process.pid)))
+            or (process.records == 1 and _is_odd(name, ending, real))
+        ):
+            return [ending]
+    return sorted({other.host for other in with_its_pid[:2000] if other.host.endswith(name) and may_be(other)})
+
+
+def _is_odd(name: str, ending: str, real: set[str]) -> bool:
+    """NCCL cuts a host's name at the first dot, so what stands before a dot and a real name is other text."""
+    return ending in real and name.removesuffix(ending).endswith(".")
+
+
+def _merged(processes: list[Process]) -> list[Process]:
+    merged: dict[tuple[str, str, bool], Process] = {}
+    for process in sorted(processes, key=lambda each: -each.records):
+        process.host = process.host.strip(".").partition(".")[0] or process.host
+        whole = merged.setdefault((process.host, process.pid, process.is_earlier), process)
+        if whole is not process:
+            whole.told = process.told | whole.told
+            whole.heard = process.heard | whole.heard
+            if process.has_started:  # Which start the torn line ended is not known.
+                whole.has_started, whole.open = True, {}
+            whole.first_step = whole.first_step or process.first_step
+    return sorted(merged.values(), key=lambda each: each.first_line)
+
+
+def _mark_earlier_runs(processes: list[Process]) -> None:
+    """A process is of an earlier run if another took its GPU and its rank after its last line."""
+    newest: dict[tuple[str, str, object], int] = {}
+    for process in processes:
+        if Topic.NETWORK in process.told:
+            for rank in (process.first_step.rank if process.first_step else None, "any"):
+                newest[process.host, process.device, rank] = process.first_line
+    for process in processes:
+        rank = process.first_step.rank if process.first_step else "any"
+        process.is_earlier |= newest.get((process.host, process.device, rank), 0) > process.last_line
+    # The rest of its communicator ended with it, also on hosts that the next run does not use.
+    replaced = {(each.host, each.device) for each in processes if each.is_earlier}
+    ids = [(each, each.first_step.id) for each in processes if each.first_step and each.first_step.id]
+    again = {identity for each, identity in ids if not each.is_earlier and (each.host, each.device) in replaced}
+    ended = {identity for each, identity in ids if each.is_earlier} - again
+    for process, identity in ids:
+        process.is_earlier |= identity in ended
+
+
+def _give_out_loose_lines(stream: Stream) -> None:
+    by_label = defaultdict(list)
+    for process in stream.processes:
+        by_label[process.label].append(process)
+    has_one_version = len({line.version for line in stream.loose.values()} - {""}) == 1
+    for line in stream.loose.values():
+        candidates = by_label.get(line.label) or stream.processes
+        if line.version:
+            for process in _printers_of_version(line, candidates, has_one_version):
+                process.told.setdefault(Topic.VERSION, (line.version, line.heard.line))
+        elif message := line.heard.message:
+            heard = line.heard._replace(is_unplaced=not _on_one_host(candidates))
+            for process in _hearers(candidates, message.role):
+                process.heard.setdefault(message, heard)
+
+
+def _printers_of_version(line: LooseLine, candidates: list[Process], is_only_version: bool) -> list[Process]:
+    """Rank 0 prints it. The other ranks' releases stay unknown."""
+    if is_only_version:
+        if _on_one_host(candidates):
+            return candidates
+        if first := [each for each in candidates if each.first_step and each.first_step.rank == 0]:
+            return first
+    begun = [each for each in candidates if each.first_line <= line.heard.line]
+    return [line.after] if line.after and line.after in candidates else (begun[-1:] or candidates[:1])
+
+
+def _hearers(candidates: list[Process], role: Role) -> list[Process]:
+    """Among several hosts, it is given to those whose own lines show trouble."""
+    if role is Role.FALLBACK:
+        return [each for each in candidates if each.value(Topic.NETWORK) in ("", Transport.SOCKET)]
+    failed = [
+        each for each in candidates if any(h.message and h.message.role is Role.FAILS for h in each.heard.values())
+    ]
+    return failed or candidates
+
+
+def _on_one_host(processes: list[Process]) -> bool:
+    return len({process.host for process in processes}) == 1

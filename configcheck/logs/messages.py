@@ -1,0 +1,55 @@
+"""The table of messages that name a failure or a fallback."""
+
+import re
+from enum import StrEnum
+from functools import cache, lru_cache
+from pathlib import Path
+
+import msgspec
+import yaml
+
+
+class Role(StrEnum):
+    FAILS = "fails"
+    """The cause is in this process."""
+    LOSES_PEER = "losesPeer"
+    """The other end is gone or cannot be reached. That is the first fault only if no log shows another."""
+    ECHO = "echo"
+    """NCCL prints it after some other fault."""
+    SUSPECT = "suspect"
+    """Jobs can live with it, but it can also be why one failed."""
+    WARNS = "warns"
+    FALLBACK = "fallback"
+    """Why a fast network is not used. It counts only where NCCL then takes TCP, or finds no network."""
+    HARMLESS = "harmless"
+
+
+class Message(msgspec.Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True):
+    """A row of messages.yaml, which describes the fields."""
+
+    pattern: str
+    role: Role
+    source: str
+    releases: str
+    examples: tuple[str, ...]
+    means: str = ""
+    fix: str = ""
+    info: bool = False
+    after_fallback: bool = False
+
+
+@cache
+def all_messages() -> tuple[Message, ...]:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return msgspec.convert(yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), loader), tuple[Message, ...])
+
+
+@cache
+def _patterns(only_info: bool) -> list[tuple[re.Pattern[str], Message]]:
+    return [(re.compile(row.pattern), row) for row in all_messages() if row.info or not only_info]
+
+
+@lru_cache(maxsize=4096)
+def message_in(text: str, is_info: bool) -> Message | None:
+    """NCCL turns a warning that it expects into an INFO line, so such a line means nothing unless its row says so."""
+    return next((row for pattern, row in _patterns(is_info) if pattern.match(text)), None)
