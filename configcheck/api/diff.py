@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from configcheck.api.job_targets import targets_for_job
 from configcheck.api.policy import Files, load_policy
+from configcheck.api.upcoming import Upcoming
 from configcheck.collection.declared import with_declarations
 from configcheck.collection.fleet import Fleet
 from configcheck.collection.scheduler import Progress
 from configcheck.collection.sources.base import Selected, Source
 from configcheck.collection.targets import PathLike, Stored, Targets
 from configcheck.compare.policy import Policy
-from configcheck.errors import ConfigcheckError, NoNodesError
 from configcheck.evaluation import evaluate
+from configcheck.gating.decision import without_facts_of_stand_ins
 from configcheck.model.report import Report
 
 log = logging.getLogger(__name__)
@@ -35,17 +35,20 @@ def diff(
     fail_on: str | None = None,
     known_issues: Files = None,
     manifest: PathLike | None = None,
+    image: str | None = None,
+    read_images: bool = False,
     progress: Progress | None = None,
+    image_progress: Progress | None = None,
 ) -> Report:
     """Compares the nodes with a golden, what the cluster declares, their peers or a snapshot, and runs the rules.
 
     With none of these and no `rules_only`, each node's golden comes from the built-in catalogue.
     With `manifest`, it checks the nodes that the job could get, and the job's containers in place of running ones.
+    With `image`, it checks that image on the nodes, or alone if `targets` names none.
     Drift is in the report. Bad input and no access to the cluster raise ConfigcheckError.
     """
-    if manifest is not None:
-        targets = targets_for_job(targets, require_workload=require_workload)
-    with Fleet(targets) as fleet:
+    upcoming = Upcoming(targets, manifest, image, read_images, image_progress)
+    with Fleet(upcoming.targets(require_workload=require_workload)) as fleet:
         policy = load_policy(
             fleet,
             golden=golden,
@@ -53,36 +56,24 @@ def diff(
             peers=peers,
             group_by=group_by,
             against=against,
-            rules_only=rules_only,
+            rules_only=rules_only or (upcoming.is_image_alone and golden is None and not (peers or declared)),
             only=only,
             skip=skip,
             require_workload=require_workload,
             fail_on=fail_on,
             known_issues=known_issues,
         )
-        source = fleet.source if manifest is None else _planned(fleet.source, manifest, policy)
+        policy = upcoming.with_rules(policy)
+        source = upcoming.source(fleet.source)
         selected = select_nodes(source, policy)
         policy = for_selected_nodes(policy, selected)
         snapshot = source.observe(selected, policy.wanted(selected.nodes), progress)
+        for note in snapshot.notes:
+            log.warning("%s", note.text)
         if declared:
             snapshot = with_declarations(fleet, selected, snapshot, reread=manifest is not None)
-    return evaluate(snapshot, policy, None, datetime.now(UTC)).report
-
-
-def _planned(of_nodes: Source, manifest: PathLike, policy: Policy) -> Source:
-    from configcheck.collection.sources.planned import Planned
-    from configcheck.jobs.manifest import load_manifest
-
-    if policy.earlier:
-        raise ConfigcheckError("--against cannot be used with -f, because the job's containers have no past")
-    source = Planned(of_nodes, load_manifest(manifest))
-    source.select()  # If no pod has a node, that is the plainer error.
-    for note in source.plan.job.notes:
-        log.warning("%s", note)
-    if source.plan.without_nodes:
-        group, why = next(iter(source.plan.without_nodes.items()))
-        raise NoNodesError(f"no node can take the pods of {group.title}, so they cannot be checked: {why}")
-    return source
+    report = evaluate(snapshot, policy, None, datetime.now(UTC)).report
+    return without_facts_of_stand_ins(report) if upcoming.is_image_alone else report
 
 
 def select_nodes(source: Source, policy: Policy) -> Selected:

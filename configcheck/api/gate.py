@@ -10,8 +10,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, TypedDict, Unpack
 
-from configcheck.api.job_targets import asks_for_workloads, targets_for_job
 from configcheck.api.policy import Files, load_policy
+from configcheck.api.upcoming import Upcoming, asks_for_workloads
 from configcheck.collection.declared import with_declarations
 from configcheck.collection.fleet import Fleet
 from configcheck.collection.scheduler import Progress
@@ -25,7 +25,7 @@ from configcheck.errors import ConfigcheckError, NoNodesError, NothingCheckedErr
 from configcheck.evaluation import evaluate
 from configcheck.gating.demand import Demand
 from configcheck.gating.result import GateClosed, GateResult
-from configcheck.jobs.manifest import Manifest, load_manifest
+from configcheck.jobs.manifest import Manifest
 from configcheck.model.fingerprint import SHARED_FACTS, fingerprint
 from configcheck.model.settings import DEVICE_VARIABLES
 from configcheck.model.snapshot import Snapshot
@@ -52,6 +52,8 @@ class GateOptions(TypedDict, total=False):
     fail_on: str | None
     known_issues: Files
     manifest: PathLike | Manifest | None
+    image: str | None
+    read_images: bool
     need: int | None
     on_unknown: Literal["block", "allow"]
     if_no_nodes: Literal["block", "allow"]
@@ -60,20 +62,27 @@ class GateOptions(TypedDict, total=False):
     idle: bool
     idle_threshold: int
     progress: Progress | None
+    image_progress: Progress | None
 
 
 def gate(targets: Targets | None = None, **options: Unpack[GateOptions]) -> GateResult:
-    """Whether a job can start on these nodes now. With no targets and no manifest, on this machine.
+    """Whether a job can start on these nodes now. With no targets, manifest or image, on this machine.
 
     It never exits, prints or changes global state. Bad input and no access to the cluster raise ConfigcheckError.
     """
     _check(options)
-    manifest = None if (given := options.get("manifest")) is None else load_manifest(given)
-    targets = targets or Targets(via="auto" if manifest else "local")
+    manifest, image = options.get("manifest"), options.get("image")
+    targets = targets or Targets(via="local" if manifest is None and image is None else "auto")
+    upcoming = Upcoming(targets, manifest, image, options.get("read_images", False), options.get("image_progress"))
+    if targets.job is not None:
+        raise ConfigcheckError("--job is for a job that has started; use it with explain, diff or collect")
     require_workload, notes = options.get("require_workload", False), []
-    if manifest:
-        targets = targets_for_job(targets, require_workload=require_workload)
-    elif _leaves_out_other_pods(targets, require_workload):
+    targets = upcoming.targets(require_workload=require_workload)
+    if upcoming.is_image_alone:
+        options["if_no_nodes"] = "allow"
+        if not any(map(options.get, ("golden", "peers", "declared"))):
+            options["rules_only"] = True
+    if not upcoming and _leaves_out_other_pods(targets, require_workload):
         targets, notes = replace(targets, workloads=False), [_OTHER_PODS_LEFT_OUT]
     # With --idle, --via local has a meaning beside --from: the caller's variables name the job's GPUs.
     is_callers_snapshot = bool(options.get("idle")) and targets.snapshot is not None and targets.via == "local"
@@ -94,10 +103,11 @@ def gate(targets: Targets | None = None, **options: Unpack[GateOptions]) -> Gate
             known_issues=options.get("known_issues"),
         )
         policy = replace(policy, requested_rules=_requested_rules(fleet.source, policy, options, is_callers_snapshot))
+        policy = upcoming.with_rules(policy)
         pause = 1.0
         while True:
             try:
-                result = _attempt(fleet, source, policy, manifest, options)
+                result = _attempt(fleet, source, policy, upcoming, options)
                 if result.passed or time.monotonic() >= deadline or not source.is_live:
                     return replace(result, notes=result.notes + notes)
                 log.info("%s; waiting", result.message.partition("\n")[0].removeprefix("configcheck: "))
@@ -157,9 +167,7 @@ def _requested_rules(source: Source, policy: Policy, options: GateOptions, is_ca
     return rules
 
 
-def _attempt(
-    fleet: Fleet, source: Source, policy: Policy, manifest: Manifest | None, options: GateOptions
-) -> GateResult:
+def _attempt(fleet: Fleet, source: Source, policy: Policy, upcoming: Upcoming, options: GateOptions) -> GateResult:
     demand = Demand(
         need=options.get("need"),
         closed=source.closed_nodes() if options.get("need") else {},
@@ -167,13 +175,15 @@ def _attempt(
         allow_unknown=options.get("on_unknown") == "allow",
         allow_no_nodes=options.get("if_no_nodes") == "allow",
     )
-    stand_ins, of_nodes = [], source
+    stand_ins, of_nodes, manifest = [], source, upcoming.manifest
     if manifest:
         from configcheck.collection.sources.planned import Planned
 
-        source = Planned(source, manifest, with_stand_ins=demand.allow_no_nodes)
+        source = Planned(source, manifest, upcoming.images, with_stand_ins=demand.allow_no_nodes)
         plan, stand_ins = source.plan, [node for _, node in source.stand_ins]
         demand = replace(demand, job=plan.job, candidates=plan.candidates, without_nodes=plan.without_nodes)
+    else:
+        source = upcoming.source(source)
     try:
         selected = source.select()
     except NoNodesError as error:

@@ -7,21 +7,14 @@ import click
 
 from configcheck.commands import options
 from configcheck.commands.console import emit, progress_bar
+from configcheck.commands.upcoming_options import upcoming
 
 
 @options.command("diff", "--all --peers", "--node 'gpu-[01-04]' --golden golden.yaml", "--all --against fleet.json")
 @click.argument("machine_type", required=False)
 @options.targets
 @options.comparison
-@options.option(
-    "--manifest",
-    "-f",
-    "--filename",
-    "manifest",
-    type=click.Path(),
-    metavar="FILE",
-    help="Check the job in this manifest and the nodes that it could get, as gate -f does. Use - for stdin.",
-)
+@upcoming
 @options.output
 # cluster-health-scanner's flags. The second has no effect, because nodes are always probed in parallel.
 @options.option("--skip_diff", "--nodiff", is_flag=True, hidden=True)
@@ -49,8 +42,8 @@ def command(
     if skip_diff:
         narrowing = {key: given[key] for key in ("golden", "declared", "known_issues", "only", "skip")}
         return collect_and_print(targets, form, output, verbose, **narrowing)
-    with progress_bar() as progress:
-        report = diff(targets, progress=progress, **given)
+    with progress_bar() as progress, progress_bar(of_bytes=True) as of_images:
+        report = diff(targets, progress=progress, image_progress=of_images, **given)
     emit(render_report(report, form, everything=bool(verbose)), output)
     return report.exit_code
 

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from configcheck import defaults
 from configcheck.commands import options
 from configcheck.commands.console import emit, progress_bar, say, to_stderr
+from configcheck.commands.upcoming_options import upcoming
 from configcheck.errors import ConfigcheckError
 from configcheck.selectors import hostlist
 from configcheck.text.files import decode, read_bytes
@@ -30,15 +31,7 @@ _BLOCK_OR_ALLOW = click.Choice(["block", "allow"], case_sensitive=False)
 )
 @options.targets
 @options.checks
-@options.option(
-    "--manifest",
-    "-f",
-    "--filename",
-    "manifest",
-    type=click.Path(),
-    metavar="FILE",
-    help="Check the job in this manifest, and the nodes that it could get. Use - for stdin.",
-)
+@upcoming
 @options.option(
     "--need",
     type=click.IntRange(1),
@@ -118,8 +111,8 @@ def command(
             data = read_bytes(path, MAX_MANIFEST_BYTES)
             given["manifest"] = parse_manifest(decode(data, path), "stdin" if path == "-" else path)
             consumed_stdin = data if path == "-" else None
-        with progress_bar() as progress:
-            result = gate(options.take_targets(given), progress=progress, **given)
+        with progress_bar() as progress, progress_bar(of_bytes=True) as of_images:
+            result = gate(options.take_targets(given), progress=progress, image_progress=of_images, **given)
     except ConfigcheckError as error:
         _leave_message(termination_log, f"configcheck: {error}\n")
         raise

@@ -8,9 +8,11 @@ from configcheck.compare.questions import OLDER_THAN_FACT, unknown
 from configcheck.golden.checks import Check
 from configcheck.golden.patterns import TooSlow
 from configcheck.model.facts import Absent, Fact, Found, NotYet, Unknown, readings_of, text_of
+from configcheck.model.image import IMAGE, PlannedImage
 from configcheck.model.impact import Impact
 from configcheck.model.report import Finding, Status
-from configcheck.model.snapshot import NodeSnapshot
+from configcheck.model.settings import SETTINGS
+from configcheck.model.snapshot import NodeSnapshot, WorkloadSnapshot
 from configcheck.model.values import Kind, names_in
 from configcheck.parsers.base import Parser, Scope
 from configcheck.parsers.datapath.facts import Possible
@@ -60,7 +62,9 @@ def apply_check(name: str, check: Check, node: NodeSnapshot, require_workload: b
             fact = fact_of(workload, name)
             # What a manifest does set, but to a value that is not known, is unknown.
             if isinstance(fact, NotYet) and not Keys.of(fact).unread:
-                others.append(Finding(name, Status.SKIPPED, workload.name, check.expected, reason=fact.reason))
+                others.append(_not_yet(name, check, parser, workload, fact))
+            elif isinstance(fact, Absent) and _pod_may_set(name, workload) and not check.holds(None):
+                others.append(_not_yet(name, check, parser, workload, NotYet("the image does not set it; its pod may")))
             else:
                 places.append((parser, workload.name, fact))
         unseen = unseen_workloads(name, check, node, require_workload)
@@ -73,6 +77,21 @@ def apply_check(name: str, check: Check, node: NodeSnapshot, require_workload: b
     findings = (finding for place in places for finding in _findings(name, check, *place))
     result = list(dict.fromkeys([*findings, *others]))
     return taken.against_check(result, check, node) if name.partition(".")[0] in taken.AFFECTED else result
+
+
+def _pod_may_set(name: str, workload: WorkloadSnapshot) -> bool:
+    image = workload.facts.get(IMAGE)
+    return name.startswith(f"{SETTINGS}.") and image is not None and not PlannedImage.of(image).has_pod
+
+
+def _not_yet(name: str, check: Check, parser: Parser, workload: WorkloadSnapshot, fact: Unknown) -> Finding:
+    """With its image, a job lacks only what a running pod shows. That fails nothing."""
+    if IMAGE not in workload.facts:
+        return Finding(name, Status.SKIPPED, workload.name, check.expected, reason=fact.reason)
+    if name.partition(".")[0] not in workload.facts:
+        fact = Unknown("it is not known before the pod runs")
+    fix = "To check it, run configcheck gate --via local in the job's entrypoint."
+    return replace(_judge_unknown(name, check, parser, workload.name, fact), required=False, hint=fix)
 
 
 def unseen_workloads(name: str, check: Check, node: NodeSnapshot, require_workload: bool) -> Finding | None:

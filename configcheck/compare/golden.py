@@ -17,6 +17,7 @@ from configcheck.compare.waivers import waive
 from configcheck.compare.weighing import Scale
 from configcheck.golden.checks import Check
 from configcheck.golden.model import CheckSet, Golden, Waiver
+from configcheck.model.image import IMAGE
 from configcheck.model.report import Finding, Status
 from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import NodeSnapshot
@@ -92,7 +93,7 @@ def _advised(golden: Golden, name: str, check: Check, require_workload: bool, no
 
 def _facts_read_for(name: str) -> frozenset[str]:
     fact = name.partition(".")[0]
-    return frozenset({name, fact, *(taken.READS if fact in taken.AFFECTED | OF_PORTS else ())})
+    return frozenset({name, fact, IMAGE, *(taken.READS if fact in taken.AFFECTED | OF_PORTS else ())})
 
 
 class _Outcome(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from configcheck.gating.demand import Demand, Fit, fit
 from configcheck.gating.result import GateResult
 from configcheck.gating.uniform import alike_sets, differences, with_unknown_fingerprints
-from configcheck.jobs.stand_ins import is_stand_in
+from configcheck.jobs.stand_ins import ANY_NODE, is_stand_in
 from configcheck.kube.nodes import BARRING_TAINTS, Node
 from configcheck.kube.resources import GPU
 from configcheck.model.facts import Found
@@ -18,10 +18,12 @@ from configcheck.model.values import whole_number
 from configcheck.selectors import hostlist
 from configcheck.text.display import clip, count_of
 
+_ONLY_THE_IMAGE = "no nodes were named, so only the image was checked"
+
 
 def decide(report: Report, snapshot: Snapshot, demand: Demand) -> GateResult:
     nodes = [node for node in snapshot.nodes if not is_stand_in(node.name)]
-    report = replace(report, nodes=[_manifest_only(node) if is_stand_in(node.name) else node for node in report.nodes])
+    report = without_facts_of_stand_ins(report)
     if demand.uniform:
         report = with_unknown_fingerprints(report, replace(snapshot, nodes=nodes))
     verdicts = {node.name: node.verdict for node in report.nodes}
@@ -55,7 +57,9 @@ def decide(report: Report, snapshot: Snapshot, demand: Demand) -> GateResult:
         unlike=unlike,
         fingerprint=choice.fingerprint,
         differences=differences([node for node in nodes if node.name in passing], pool.fingerprints) if unlike else [],
-        notes=_notes(demand, has_nodes=bool(nodes)) + _closed_notes(demand, nodes),
+        notes=[_ONLY_THE_IMAGE]
+        if ANY_NODE in verdicts
+        else _notes(demand, has_nodes=bool(nodes)) + _closed_notes(demand, nodes),
     )
     if verdict is not Verdict.PASS:
         need, shortfall = pool.shortfall(choice, passing)
@@ -63,7 +67,7 @@ def decide(report: Report, snapshot: Snapshot, demand: Demand) -> GateResult:
         # If the job would fit but for these, "too few good nodes" would blame nodes that are fine.
         if faults and not choice.is_enough and pool.choose(passing.union(faults)).is_enough:
             first = min(faults.values(), key=lambda finding: (finding.status is not Status.DRIFT, finding.summary))
-            shortfall = f"the job's manifest: {clip(first.summary, 200)}"
+            shortfall = f"the job's {'manifest' if demand.job else 'image'}: {clip(first.summary, 200)}"
         return replace(result, need=None if uncounted else need, shortfall=shortfall)
     result = replace(result, need=choice.need, at_risk=[name for name in bad if name in pool.usable])
     return _with_manifest(result, demand)
@@ -77,10 +81,14 @@ def _faults_of_manifest(report: Report, snapshot: Snapshot, passing: set[str]) -
     return {node.name: node.causes[0] for node, workloads in blamed if workloads and workloads <= planned}
 
 
-def _manifest_only(stand_in: NodeReport) -> NodeReport:
+def without_facts_of_stand_ins(report: Report) -> Report:
+    return replace(report, nodes=[_job_only(node) if is_stand_in(node.name) else node for node in report.nodes])
+
+
+def _job_only(stand_in: NodeReport) -> NodeReport:
     """A stand-in has no facts of its own. The user chose to go on without them."""
     findings = [finding for finding in stand_in.findings if not finding.is_nodes_own or finding.fact == "golden"]
-    if not any(finding.is_evidence for finding in findings):
+    if stand_in.name != ANY_NODE and not any(finding.is_evidence for finding in findings):
         findings.append(
             Finding("manifest", Status.MATCH, reason="it declares nothing that was to be checked", of_workloads=True)
         )

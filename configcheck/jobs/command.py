@@ -1,9 +1,10 @@
 """A container's command and environment, as the kubelet will make them."""
 
 import re
+from typing import TYPE_CHECKING
 
 from configcheck.jobs.budget import STEP, Budget
-from configcheck.jobs.fields import text
+from configcheck.jobs.fields import nested, text
 from configcheck.jobs.manifest import Json
 from configcheck.jobs.mounts import Mounts
 from configcheck.jobs.pods import PodGroup
@@ -11,15 +12,40 @@ from configcheck.jobs.shell.environment import FOLDER, UNKNOWN, Environment, Not
 from configcheck.jobs.shell.files import Files
 from configcheck.jobs.shell.programs import MPIRUN, Container
 from configcheck.jobs.shell.runs import Likelihood, Run, likeliest
+from configcheck.jobs.surroundings import Surroundings
 from configcheck.kube.declared_env import declared_environment
+
+if TYPE_CHECKING:
+    from configcheck.images.image import Image
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)$]+)\)")
 _ADDED_LATER = re.compile(r"[A-Z_][A-Z0-9_]*")
 """Operators and the kubelet add variables such as RANK. Any other $(text) is left for the shell to run."""
+_COMMAND = ("command", "args")
+
+
+def environment_of(image: "Image", declared: Environment, *, is_whole: bool, secret: str = "") -> Environment:
+    """The pod's variables replace the image's. `is_whole` is False if a part of the pod's spec is not known."""
+    own = {name: Variable(value, from_command=False, in_image=True) for name, value in image.env.items()}
+    environment = Environment(own, why_any_is_set=declared.why_any_is_set, has_image=is_whole and not secret)
+    if why := declared.why_any_is_set or secret:  # Such a source is taken to leave PATH and the like alone.
+        environment.forget([name for name in own if name.startswith("NCCL_")], why)
+    folder = declared.variables.get(FOLDER, Variable("")).value or image.workdir or "/"
+    environment.variables |= declared.variables | {FOLDER: Variable(folder)}
+    return environment
+
+
+def _secret_of(container: Json) -> str:
+    """Why a Secret may hold settings."""
+    sources = (each for each in nested(container, "envFrom") if "NCCL_".startswith(text(each.get("prefix"))[:5]))
+    names = (nested(each, "secretRef").get("name") for each in sources if each.get("secretRef"))
+    return next((f'the Secret "{name}" may set it, and Secrets are never read' for name in names), "")
 
 
 class ContainerStart:
-    def __init__(self, group: PodGroup, container: Json, budget: Budget) -> None:
+    def __init__(
+        self, group: PodGroup, container: Json, budget: Budget, around: Surroundings, image: "Image | None"
+    ) -> None:
         self._group, self._budget = group, budget
         declared = declared_environment(container, self._config_map, budget.spend)
         budget.spend(STEP + 20 * (len(declared.values) + len(declared.unknowable)))
@@ -28,14 +54,23 @@ class ContainerStart:
         variables[FOLDER] = Variable(text(container.get("workingDir")))
         self.environment = Environment(variables, why_any_is_set=declared.opaque)
         """Before the command changes it."""
-        self.mounts = Mounts(group.spec, container, self._config_map, budget)
-        self.files = Files(self.mounts)
-        words = [self._expanded(text(word)) for key in ("command", "args") for word in _listed(container.get(key))]
-        self.runs = self._runs(words)
+        command, arguments = ([self._expanded(text(word)) for word in _listed(container.get(key))] for key in _COMMAND)
+        if image:
+            self.environment = environment_of(
+                image, self.environment, is_whole=group.pods.is_whole, secret=_secret_of(container)
+            )
+            if not command:
+                command, arguments = list(image.entrypoint), arguments or list(image.command)
+        users = (nested(each, "securityContext").get("runAsUser") for each in (container, group.spec))
+        self.user = next((text(user) for user in users if user is not None), "")
+        self.mounts = Mounts(group.spec, container, self._config_map, budget, around)
+        self.files = Files(self.mounts, image)
+        self.followed = Container(self.files, budget, forwards_all=group.pods.forwards_environment)
+        self.runs = self._runs(command + arguments)
         """Those that may be the job. At least one of them is in this container."""
 
     def _runs(self, words: list[str]) -> list[Run]:
-        container = Container(self.files, self._budget, forwards_all=self._group.pods.forwards_environment)
+        container = self.followed
         try:
             container.start(_as_started(words), self.environment.copy())
         except NotUnderstood as error:

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from configcheck.jobs.budget import Budget, TooMuchWork
 from configcheck.jobs.command import ContainerStart
+from configcheck.jobs.launch_in_image import Launch, launch_of
 from configcheck.jobs.manifest import Json
-from configcheck.jobs.nccl_conf import with_config_files
+from configcheck.jobs.nccl_conf import config_files, with_config_files
 from configcheck.jobs.pods import PodGroup
 from configcheck.jobs.shell.environment import Environment, Variable, anything, shown
+from configcheck.jobs.shell.files import Unread
 from configcheck.jobs.shell.runs import Likelihood, Run
+from configcheck.jobs.surroundings import Surroundings
 
 _MAX_PROGRAMS = 32
 """Of one container. Each becomes a workload on every candidate node."""
@@ -22,24 +25,34 @@ class Program(NamedTuple):
     container: Json
     name: str
     environment: Environment
+    launch: Launch | None = None
+    """What it starts with, if its image was read."""
 
 
-def programs_of(groups: list[PodGroup], helpers: list[PodGroup]) -> dict[PodGroup, list[Program]]:
+def programs_of(groups: list[PodGroup], helpers: list[PodGroup], around: Surroundings) -> dict[PodGroup, list[Program]]:
     try:
-        return _programs(groups, helpers, Budget())
+        return _programs(groups, helpers, Budget(), around)
     except (TooMuchWork, RecursionError):
         lost = anything("the manifest's commands and variables are too large or complex to follow")
-        return {group: [Program(group.containers[0], "", lost)] for group in groups}
+        return {
+            group: [Program(group.containers[0], "", lost, Launch(lost, unseen=lost.why_changed))] for group in groups
+        }
 
 
-def _programs(groups: list[PodGroup], helpers: list[PodGroup], budget: Budget) -> dict[PodGroup, list[Program]]:
+def _programs(
+    groups: list[PodGroup], helpers: list[PodGroup], budget: Budget, around: Surroundings
+) -> dict[PodGroup, list[Program]]:
     containers = {group: group.containers for group in groups}
     # Any container of a helper may be the one that runs mpirun.
     containers |= {
         helper: [each for each in helper.spec["containers"] if each.get("command") or each.get("args")]
         for helper in helpers
     }
-    starts = [(group, each, ContainerStart(group, each, budget)) for group in containers for each in containers[group]]
+    starts = [
+        (group, each, ContainerStart(group, each, budget, around, around.image_of(each) if group in groups else None))
+        for group in containers
+        for each in containers[group]
+    ]
     remote = [(group, run) for group, _, start in starts for run in start.runs if run.is_remote]
     owners = {id(group.owner) for group in groups}
     programs: dict[PodGroup, list[Program]] = {group: [] for group in groups}
@@ -61,8 +74,23 @@ def _programs(groups: list[PodGroup], helpers: list[PodGroup], budget: Budget) -
             )
             if count > _MAX_PROGRAMS:
                 raise TooMuchWork
-            programs[group].append(Program(container, name, whole))
+            programs[group].append(Program(container, name, whole, _launch(environment, start)))
     return programs
+
+
+def _launch(environment: Environment, start: ContainerStart) -> Launch | None:
+    if not start.files.image:
+        return None
+    launch = launch_of(environment.copy(), start.mounts, start.followed.cached)
+    launch.at_start, launch.user, launch.written = start.environment, start.user, frozenset(start.files.written)
+    if program := start.followed.changes_libraries:
+        launch.not_yet = launch.not_yet or f"the command may change the image's libraries with {shown(program)}"
+    for path, content in config_files(environment, start):
+        if isinstance(content, Unread):
+            launch.environment.why_any_is_set = launch.environment.why_any_is_set or content.why
+        elif content is not None:
+            launch.config_files[path] = content
+    return launch
 
 
 def _environments(group: PodGroup, start: ContainerStart, ranks: list[Run]) -> Iterator[tuple[str, Environment]]:

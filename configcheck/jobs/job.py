@@ -11,6 +11,7 @@ from configcheck.jobs.kinds.unknown import pods_of_unknown_kind
 from configcheck.jobs.manifest import Json, Manifest, is_kind, name_of, namespace_of, objects_in, well_formed
 from configcheck.jobs.pods import PodGroup, pod_group
 from configcheck.jobs.references import Fetch, References
+from configcheck.jobs.surroundings import Surroundings
 from configcheck.text.display import clip
 
 MAX_POD_GROUPS = 1000
@@ -25,11 +26,16 @@ class Job:
     helpers: list[PodGroup]
     """The others, such as an MPI launcher."""
 
-    @cached_property
-    def programs(self) -> dict[PodGroup, list[Program]]:
-        """What runs in each group's GPU containers. The commands are read once, however many nodes are judged."""
+    def programs_in(self, around: Surroundings) -> dict[PodGroup, list[Program]]:
+        """What runs in each group's GPU containers."""
         with well_formed(self.manifest.origin):
-            return programs_of(self.groups, self.helpers)
+            return programs_of(self.groups, self.helpers, around)
+
+    @cached_property
+    def on_any_node(self) -> tuple[dict[PodGroup, list[Program]], frozenset[str]]:
+        """The same with nothing but the manifest, and the paths on a node that could tell more."""
+        around = Surroundings()
+        return self.programs_in(around), frozenset(around.missing)
 
     @property
     def notes(self) -> list[str]:

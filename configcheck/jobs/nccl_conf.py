@@ -1,11 +1,12 @@
 """Adds what a mounted nccl.conf sets to a program's environment."""
 
 import posixpath
+from collections.abc import Iterator
 
 from configcheck.jobs.budget import Budget
 from configcheck.jobs.command import ContainerStart
 from configcheck.jobs.shell.environment import FOLDER, UNKNOWN, Environment, Variable, shown
-from configcheck.jobs.shell.files import Unread
+from configcheck.jobs.shell.files import NodeScript, Unread
 from configcheck.model.settings import may_be_collected
 from configcheck.parsers.nccl import releases
 from configcheck.parsers.nccl.config_files import effective_settings
@@ -15,10 +16,9 @@ from configcheck.parsers.workload.process_views import View
 def with_config_files(environment: Environment, start: ContainerStart, budget: Budget) -> Environment:
     """The environment wins over the user's file, and that wins over /etc/nccl.conf."""
     result = environment.copy()
-    for path, content in (_users_file(environment, start), _file("/etc/nccl.conf", start)):
+    for _, content in config_files(environment, start):
         if isinstance(content, Unread):
-            why = f"NCCL reads {shown(path)}, which cannot be read: {content.why}"
-            result.why_any_is_set = result.why_any_is_set or why
+            result.why_any_is_set = result.why_any_is_set or content.why
         elif content:
             budget.spend(len(content) + 100 * content.count("\n"))
             why = result.why_any_is_set or result.why_changed
@@ -27,10 +27,22 @@ def with_config_files(environment: Environment, start: ContainerStart, budget: B
     return result
 
 
+def config_files(environment: Environment, start: ContainerStart) -> Iterator[tuple[str, str | Unread | None]]:
+    """The path and the text of the user's file, and of the system's. The text is None if it is in the image."""
+    for path, content in (_users_file(environment, start), _file("/etc/nccl.conf", start)):
+        if isinstance(content, NodeScript) and content.doubted is not None:
+            content = Unread("it is on the node, and its name does not end in .conf")
+        if isinstance(content, Unread):
+            content = Unread(f"NCCL reads {shown(path)}, which cannot be read: {content.why}")
+        yield posixpath.join(environment.value(FOLDER), path), content
+
+
 def _users_file(environment: Environment, start: ContainerStart) -> tuple[str, str | Unread | None]:
     if "NCCL_CONF_FILE" in environment.variables and (named := environment.value("NCCL_CONF_FILE")):
         whole = posixpath.join(environment.value(FOLDER), named)
-        return named, Unread("its path is not known") if UNKNOWN in whole else start.files.read(named, environment)
+        return named, Unread("its path is not known") if UNKNOWN in whole else start.files.read(
+            named, environment, ask_node=True
+        )
     # Older releases take the home folder from /etc/passwd, and newer ones from HOME.
     homes = {"/root", environment.value("HOME")} - {UNKNOWN}
     found = [_file(f"{home}/.nccl.conf", start) for home in sorted(homes)]
@@ -42,7 +54,7 @@ def _users_file(environment: Environment, start: ContainerStart) -> tuple[str, s
 
 
 def _file(path: str, start: ContainerStart) -> tuple[str, str | Unread | None]:
-    content = start.mounts.read(path, is_optional=True)
+    content = start.mounts.read(path, is_optional=True, ask_node=True)
     name = posixpath.basename(path)
     if name in start.files.written or (content is None and start.files.may_be_written(name)):
         return path, Unread("the command may write it")

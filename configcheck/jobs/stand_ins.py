@@ -9,13 +9,15 @@ from configcheck.model.snapshot import NodeSnapshot
 if TYPE_CHECKING:
     from configcheck.jobs.pods import PodGroup
 
+ANY_NODE = "any node"
+"""Stands in when an image is checked with no nodes named."""
 _PREFIX = "manifest of "
 _MAX_FOR_A_GROUP = 32
 
 
 def is_stand_in(name: str) -> bool:
     """No real node has a space in its name."""
-    return name.startswith(_PREFIX)
+    return name == ANY_NODE or name.startswith(_PREFIX)
 
 
 def stand_ins_for(groups: Iterable["PodGroup"]) -> list[tuple["PodGroup", NodeSnapshot]]:

@@ -15,6 +15,7 @@ from configcheck.model.observations.pod import PlannedPod
 from configcheck.model.settings import SETTINGS, is_per_process, source_of, values_of
 from configcheck.model.snapshot import NodeSnapshot, Snapshot, WorkloadSnapshot
 from configcheck.nccl.facts import Ranks, path_facts, plugin_facts
+from configcheck.nccl.in_image import with_image
 from configcheck.nccl.older import OLDER_FACTS, UP_TO_DATE, up_to_date
 from configcheck.nccl.planned import predict_planned
 from configcheck.nccl.predict import Settings, predict
@@ -84,6 +85,9 @@ class _Decider:
         gpus = self._one(_gpus_of(node))
         if SETTINGS in facts and POD in facts:
             facts |= self._once(self._planned, facts[SETTINGS], facts[POD], node.facts.get(NETWORK), gpus)
+            if LIBRARIES in facts:
+                inputs = facts[SETTINGS], facts[LIBRARIES], facts[POD], node.facts.get(NETWORK)
+                facts |= self._once(self._in_image, *inputs, gpus)
         elif SETTINGS in facts and LIBRARIES in facts:
             settings = self._once(self._without_ids, facts[SETTINGS])
             facts |= self._once(self._running, settings, facts[LIBRARIES], facts.get(NETWORK), gpus)
@@ -123,6 +127,11 @@ class _Decider:
         facts = self._guarded({SETTINGS, LIBRARIES, NETWORK}, partial(_path_of_pod, gpus), settings, pod, network)
         return {name: fact for name, fact in facts.items() if not isinstance(fact, Unknown)}
 
+    def _in_image(self, settings: Fact, libraries: Fact, pod: Fact, network: Fact | None, gpus: _Gpus) -> Facts:
+        facts = self._guarded({SETTINGS, LIBRARIES}, _plugin_of_ranks, settings, libraries)
+        work = partial(_path_of_pod, gpus)
+        return facts | self._guarded({SETTINGS, LIBRARIES, NETWORK}, work, settings, pod, network, libraries)
+
     def _guarded(self, made_from: set[str], work: Callable[..., Facts], *inputs: Fact | None) -> Facts:
         """The facts that are made from these inputs. If the model cannot run, they are unknown."""
         names = [name for name, own in self._made_from.items() if own == made_from]
@@ -160,11 +169,19 @@ def _paths_of_ranks(gpus: _Gpus, *inputs: Fact) -> Facts:
     return facts | {NcclAdapters.name: replace(adapters, details=adapters.details | held.stored())}
 
 
-def _path_of_pod(gpus: _Gpus, settings: Fact, pod: Fact, network: Fact | None) -> Facts:
+def _path_of_pod(gpus: _Gpus, settings: Fact, pod: Fact, network: Fact | None, libraries: Fact | None = None) -> Facts:
     of_node = gpus.beside(_of_node(network)) if network else None
     if of_node:  # A manifest does not show whether a device plugin will hand these out.
         of_node = replace(of_node, switch_ports=tuple(replace(p, has_device_file=False) for p in of_node.switch_ports))
-    return path_facts([((), predict_planned(PlannedPod.of(pod), of_node, _settings(settings)))])
+    planned, configured = PlannedPod.of(pod), _settings(settings)
+    path = predict_planned(planned, of_node, configured)
+    if libraries:
+        if why := Observer.why_unusable(libraries):
+            raise _NotSeen(why)
+        path = with_image(
+            path, planned, of_node, nccl_stack(NcclLibraries.of(libraries), configured.values), configured
+        )
+    return path_facts([((), path)])
 
 
 def _of_node(network: Fact) -> Network:

@@ -24,19 +24,19 @@ from configcheck.parsers.nccl.releases import NEWEST
 from configcheck.parsers.nccl.versions import PluginState
 
 _PLUGIN = "NCCL_NET_PLUGIN"
-_PICK_THE_PORTS = frozenset({NET, IB_DISABLE, HCA, _PLUGIN})
+PICK_THE_PORTS = frozenset({NET, IB_DISABLE, HCA, _PLUGIN})
 _NOT_YET = Choice(None, "it is not known before the job runs")
 
 
 def predict_planned(pod: PlannedPod, node: Network | None, settings: Settings) -> DataPath:
     """`node` is None if its network was not collected."""
-    values, lent = settings.values, _lent_by(node, pod)
+    values, lent = settings.values, lent_by(node, pod)
     network = lent or Network(ports_doubt=_NOT_YET.reason)
     stack = _ideal_stack(network, settings)
     paths = (predict(each, stack, settings._replace(unseen="")) for each in _handouts(network, pod, settings))
     path = min((replace(each, problems=tuple(filter(_is_of_manifest, each.problems))) for each in paths), key=_harm)
     problems = list(path.problems)
-    if settings.unseen or not _PICK_THE_PORTS.isdisjoint(settings.unread):
+    if settings.unseen or not PICK_THE_PORTS.isdisjoint(settings.unread):
         problems = [replace(p, effect=Effect.MAY_HURT) if p.effect is Effect.LOSES_NETWORK else p for p in problems]
     # Whether RDMA or a plugin works depends on the image.
     transport_is_known = NET in values and path.transport.value in (Transport.SOCKET, NONE)
@@ -50,14 +50,14 @@ def predict_planned(pod: PlannedPod, node: Network | None, settings: Settings) -
         ),
         runs_nccl=True,
         forced=path.forced,
-        gpus=pod.gpus,
+        gpus=None if pod.is_assumed else pod.gpus,
         several_pods=pod.several_pods,
         shm_disabled=path.shm_disabled,
         mnnvl=Mnnvl.NOT_KNOWN,
     )
 
 
-def _lent_by(node: Network | None, pod: PlannedPod) -> Network | None:
+def lent_by(node: Network | None, pod: PlannedPod) -> Network | None:
     """What the pod will see of its node. Without the host's network, a network plugin makes its interfaces."""
     if node is None or pod.own_networks:
         return None

@@ -22,7 +22,7 @@ def facts_needed(rule: Rule) -> frozenset[str]:
 def run_rule(rule: Rule, node: NodeSnapshot, level: str | None) -> list[Finding]:
     """What it found wrong or could not see; else that it held or was skipped. `level` is the golden's warn or fail."""
     gaps = Gaps()
-    if rule.since > node.revision and not level:
+    if rule.since > node.revision and not (level or rule.on_request):
         newer = (each for each in node.workloads if rule.reads_workloads and rule.since <= node.revision_of(each))
         fired = [finding for workload in newer for finding in _outcome(rule, node, workload, level, gaps)]
         fired = [finding for finding in fired if finding.status in (Status.DRIFT, Status.WARN)]

@@ -119,6 +119,19 @@ class GpuModel(EachGpu):
         return Subject("GPU", (gpu.index,))
 
 
+class ComputeCapability(EachGpu):
+    """Each GPU's compute capability, such as 9.0. It decides which kernels the GPU can run."""
+
+    name = "computeCapability"
+    since = 5
+    impact = Impact.SLOWS
+    kind = Kind.VERSION
+    field = "compute_cap"
+    comparable = False  # It follows from gpuModel.
+    captured = False
+    fix = GpuModel.fix
+
+
 class VbiosVersion(EachGpu):
     """Each GPU's VBIOS."""
 

@@ -17,7 +17,7 @@ from configcheck.text.display import one_line
 _FIELDS = (
     "index,uuid,driver_version,vbios_version,persistence_mode,ecc.mode.current,ecc.mode.pending,memory.used,name,"
     "mig.mode.current,mig.mode.pending,compute_mode,pci.bus_id,pcie.link.width.current,power.limit,"
-    "enforced.power.limit,gsp.mode.current,fabric.state,fabric.status,fabric.clusterUuid"
+    "enforced.power.limit,gsp.mode.current,compute_cap,fabric.state,fabric.status,fabric.clusterUuid"
 )
 QUERY: str = Snippet(f"query_gpus {_FIELDS}", name="query_gpus")
 BANNER = "nvidia_smi"

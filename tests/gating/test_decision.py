@@ -15,6 +15,7 @@ from configcheck.compare.policy import Policy
 from configcheck.evaluation import evaluate
 from configcheck.gating.demand import Demand
 from configcheck.golden.loader import load_goldens
+from configcheck.jobs.planned import PlannedWorkloads
 from configcheck.kube.nodes import to_node
 from configcheck.model.fingerprint import fingerprint
 from configcheck.rules.registry import all_rules
@@ -63,7 +64,7 @@ def on_cluster(golden):
         snapshot = Snapshot([each for each, _, _ in nodes])
         if documents:
             plan = plan_on(read(*documents), Selected(snapshot.nodes, kube_nodes))
-            snapshot = plan.with_workloads(Snapshot(plan.selected.nodes), frozenset())
+            snapshot = plan.with_workloads(Snapshot(plan.selected.nodes), PlannedWorkloads(plan.job, frozenset()))
             options |= {"job": plan.job, "candidates": plan.candidates, "without_nodes": plan.without_nodes}
         return evaluate(snapshot, policy, Demand(kube_nodes=kube_nodes, **options), datetime.now(UTC)).decision
 

@@ -29,6 +29,7 @@ def test_shellcheck_passes_the_generated_probe_and_the_snippets_in_it(monkeypatc
 def test_no_two_shell_files_define_one_function():
     """A probe joins the files, and the later definition would silently win."""
     paths = [*tools.REPO.glob("parsers/*/*.sh"), *tools.REPO.glob("configcheck/probe/*.sh")]
+    paths.remove(tools.REPO / "parsers/workload/image.sh")  # It is there to replace some.
     defined = Counter(name for path in paths for name in re.findall(r"^(\w+)\(\)", path.read_text(), re.MULTILINE))
     assert defined["resolve"] == 1
     assert [name for name, count in defined.items() if count > 1] == []

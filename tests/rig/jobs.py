@@ -50,7 +50,9 @@ def values(name, *documents):
     """What the job's workloads get for one setting: each value, "?" if it is unknown, or None if it is not declared."""
     job = read(*documents)
     planned = PlannedWorkloads(job, frozenset())
-    facts = [workload.facts["ncclConfigs"] for group in job.groups for workload in planned.of(group)]
+    facts = [
+        workload.facts["ncclConfigs"] for group in job.groups for workload in planned.of(group, NodeSnapshot("gpu-1"))
+    ]
     return {fact.declared.get(name, "?" if {name, "*"} & Keys.of(fact).unread.keys() else None) for fact in facts}
 
 

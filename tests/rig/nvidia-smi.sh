@@ -26,6 +26,7 @@ case ${1-} in
           memory.used) value=$memory_used ;;
           persistence_mode | ecc.mode.current | ecc.mode.pending | gsp.mode.current) value=Enabled ;;
           mig.mode.current | mig.mode.pending) value=Disabled ;;
+          compute_cap) value=9.0 ;;
           compute_mode) value=Default ;;
           pci.bus_id) value=00000000:1$index:00.0 ;;
           pcie.link.width.current) value=16 ;;

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from configcheck.collection.scheduler import Progress
 from configcheck.collection.sources.base import Selected, Source
@@ -11,6 +12,7 @@ from configcheck.jobs.candidates import is_candidate, why_no_candidate
 from configcheck.jobs.claims import serves_plain_requests
 from configcheck.jobs.job import Job, read_job
 from configcheck.jobs.manifest import Manifest
+from configcheck.jobs.node_kind import FACTS
 from configcheck.jobs.planned import PlannedWorkloads
 from configcheck.jobs.pods import PodGroup
 from configcheck.jobs.stand_ins import stand_ins_for
@@ -21,9 +23,16 @@ from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import NodeSnapshot, Snapshot
 from configcheck.parsers.base import Wanted
 from configcheck.parsers.datapath.facts import NcclDataPath, NcclInterface, NcclTransport
+from configcheck.parsers.mounts.mountable import MountableFiles, is_usual
 from configcheck.parsers.registry import wanting
 
+if TYPE_CHECKING:
+    from configcheck.collection.images.reader import ImageReader
+
 log = logging.getLogger(__name__)
+
+_MAX_LOOKS = 2
+"""How often the nodes are asked for further files."""
 
 
 @dataclass(frozen=True)
@@ -36,25 +45,25 @@ class JobPlan:
     """The groups that have no candidate, and why."""
 
     def with_workloads(
-        self, snapshot: Snapshot, variables: frozenset[str], stand_ins: Sequence[tuple[PodGroup, NodeSnapshot]] = ()
+        self, snapshot: Snapshot, planned: PlannedWorkloads, stand_ins: Sequence[tuple[PodGroup, NodeSnapshot]] = ()
     ) -> Snapshot:
-        """`variables` are the settings other than NCCL_* that the golden names."""
-        planned = PlannedWorkloads(self.job, variables)
         nodes = []
         for node in snapshot.nodes:
             kube_node = self.selected.kube_nodes.get(node.name)
             groups = (group for group, names in self.candidates.items() if node.name in names)
-            workloads = [workload for group in groups for workload in planned.of(group, kube_node)]
+            workloads = [workload for group in groups for workload in planned.of(group, node, kube_node)]
             nodes.append(replace(node, workloads=node.workloads + workloads))
-        nodes += [replace(node, workloads=planned.of(group)) for group, node in stand_ins]
+        nodes += [replace(node, workloads=planned.of(group, node)) for group, node in stand_ins]
         return replace(snapshot, nodes=nodes)
 
 
 class Planned(Source):
-    def __init__(self, of_nodes: Source, manifest: Manifest, *, with_stand_ins: bool = False) -> None:
+    def __init__(
+        self, of_nodes: Source, manifest: Manifest, images: "ImageReader | None" = None, *, with_stand_ins: bool = False
+    ) -> None:
         """It plans at once. `with_stand_ins`, a pod group that has no candidate gets a node that has no facts."""
         super().__init__(of_nodes.request, of_nodes.connection)
-        self._of_nodes = of_nodes
+        self._of_nodes, self._images = of_nodes, images
         self.plan = _plan_job(of_nodes, manifest)
         self.stand_ins = stand_ins_for(self.plan.without_nodes) if with_stand_ins else []
 
@@ -65,10 +74,42 @@ class Planned(Source):
         return self.plan.selected
 
     def observe(self, selected: Selected, wanted: Wanted, progress: Progress | None = None) -> Snapshot:
-        if wanted.facts & {NcclTransport.name, NcclInterface.name}:
-            wanted |= wanting([NcclDataPath.name])  # It brings the node's network, on which a manifest's choices rest.
+        paths = self.plan.job.on_any_node[1]
+        wanted = wanted_for_planned(wanted, self._images) | (_wanting_files(paths) if paths else wanting([]))
         snapshot = self._of_nodes.observe(selected, wanted, progress)
-        return self.plan.with_workloads(snapshot, wanted.keys_of(SETTINGS), self.stand_ins)
+        for looks_left in reversed(range(_MAX_LOOKS + 1)):
+            planned = PlannedWorkloads(self.plan.job, wanted.keys_of(SETTINGS), self._images)
+            whole = self.plan.with_workloads(snapshot, planned, self.stand_ins)
+            # A script from the node, or the image, can name more of the node's files.
+            if not (
+                looks_left and self._of_nodes.is_live and any(not is_usual(path) for path in planned.missing - paths)
+            ):
+                break
+            paths |= planned.missing
+            snapshot = self._with_files(snapshot, selected, paths)
+        return whole
+
+    def _with_files(self, snapshot: Snapshot, selected: Selected, paths: frozenset[str]) -> Snapshot:
+        blank = replace(
+            selected, nodes=[NodeSnapshot(node.name, node.labels) for node in snapshot.nodes if not node.error]
+        )
+        more = {node.name: node.facts for node in self._of_nodes.observe(blank, _wanting_files(paths)).nodes}
+        return replace(
+            snapshot, nodes=[replace(node, facts=node.facts | more.get(node.name, {})) for node in snapshot.nodes]
+        )
+
+
+def wanted_for_planned(wanted: Wanted, images: "ImageReader | None") -> Wanted:
+    if images:
+        images.wanted = wanted
+        return wanted | wanting([NcclDataPath.name, *FACTS])
+    # It brings the node's network, on which a manifest's choices rest.
+    return wanted | wanting([NcclDataPath.name]) if wanted.facts & {NcclTransport.name, NcclInterface.name} else wanted
+
+
+def _wanting_files(paths: frozenset[str]) -> Wanted:
+    """An agent holds the usual folders, so only other paths need a probe."""
+    return wanting([MountableFiles.name, *(f"{MountableFiles.name}.{path}" for path in paths if not is_usual(path))])
 
 
 def _plan_job(source: Source, manifest: Manifest) -> JobPlan:

@@ -39,7 +39,8 @@ class Builtins:
         (name, *arguments), line = words, " ".join(words)
         if name == "export" and all(ASSIGNMENT.match(word) or NAME.fullmatch(word) for word in arguments):
             for word in arguments:
-                self.assign(word if "=" in word else f"{word}+=", environment, export=True)
+                value = "" if "=" in word else "+=" if word in environment.variables else f"={UNKNOWN}"
+                self.assign(word + value, environment, export=True)
         elif name in ("cd", "pushd", "popd"):
             is_plain = name == "cd" and len(arguments) == 1 and not arguments[0].startswith("-")
             folder = posixpath.join(environment.value(FOLDER), arguments[0]) if is_plain else UNKNOWN

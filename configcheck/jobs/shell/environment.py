@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from configcheck.model.settings import may_be_collected
+from configcheck.model.settings import always_collected, may_be_collected
 
 UNKNOWN = "\ue000"
 """Stands in a text for a part that is known only when the command runs."""
 FOLDER = "the working folder"
 """It is kept with the variables, because conditions and child processes treat it alike."""
+LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "NCCL_NET_PLUGIN", "PATH")
+"""They decide which libraries a program loads."""
 
 
 class NotUnderstood(Exception):
@@ -25,6 +27,7 @@ class Variable(NamedTuple):
     from_command: bool = True
     only_replaces: bool = False
     """It comes from another pod's image, so it matters only if it replaces a value that the manifest declares."""
+    in_image: bool = False
 
 
 @dataclass
@@ -36,6 +39,8 @@ class Environment:
     """Something ran that may have changed any variable, also one that the process inherits."""
     why_any_is_set: str = ""
     """The manifest itself, and not only the image, may set a name that is not in `variables`."""
+    has_image: bool = False
+    """The image's ENV is in `variables`, so a setting that is not there is unset."""
 
     def copy(self) -> "Environment":
         return replace(self, variables=dict(self.variables))
@@ -51,7 +56,11 @@ class Environment:
         return replace(self, variables=variables)
 
     def value(self, name: str) -> str:
-        return self.variables[name].value if name in self.variables else UNKNOWN
+        if name in self.variables:
+            return self.variables[name].value
+        # The kubelet, operators and device plugins add other variables.
+        is_unset = self.has_image and (always_collected(name) or name in LOADER_VARIABLES)
+        return "" if is_unset and not (self.why_changed or self.why_any_is_set) else UNKNOWN
 
     def settings(self) -> set[tuple[str, str]]:
         """The empty name stands for all that the manifest may set unseen."""

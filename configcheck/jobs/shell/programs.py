@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from configcheck.jobs.budget import STEP, Budget
-from configcheck.jobs.shell.environment import FOLDER, UNKNOWN, Environment, NotUnderstood, shown
-from configcheck.jobs.shell.files import Files, Unread
+from configcheck.jobs.shell.environment import FOLDER, LOADER_VARIABLES, UNKNOWN, Environment, NotUnderstood, shown
+from configcheck.jobs.shell.files import Files, ImageScript, Unread
 from configcheck.jobs.shell.mpirun import read_mpirun
 from configcheck.jobs.shell.runs import Likelihood, Run
 from configcheck.model.launchers import TORCHRUN_NODES
@@ -38,6 +38,12 @@ _USES_NO_GPU = re.compile(
     r"|uname|wc|wget|which|whoami|yum"
 )
 _CHANGES_ENVIRONMENT = re.compile(rf"[ /](sudo |env (-|\w++=|{UNKNOWN}))")
+_CHANGES_LIBRARIES = re.compile(
+    r"(?i)\S*(apt(-get)?|apk|dnf|yum|pip3?|conda|mamba|uv|python\S* -m pip)( \S+)*? (install|add|sync|upgrade)\b"
+    rf".*(nccl|torch|verbs|rdma|cuda|nvidia|efa|fabric|ofi|{UNKNOWN}| -[re] | \.)"
+    r"|(cp|mv|ln|rm) .*(lib\S*\.so|/lib(64)?\b)"
+)
+_READS_MORE_SCRIPTS = re.compile(r"^[^#\n]*?(?<![^\s;&|({])(source|\.|eval)[ \t]+[\"'$/~.\w]", re.MULTILINE)
 _WORD = re.compile(r"[\w.-]+")
 _PATH = re.compile(r"""[^\s=;&|'"()]+""")
 
@@ -50,6 +56,10 @@ class Container:
         self.runs: list[Run] = []
         self.conditions = 0
         """More than 0 where the current statement may not run."""
+        self.cached: tuple[str, ...] | None = None
+        """The folders that the command gives to ldconfig. None if it does not run that."""
+        self.changes_libraries = ""
+        """The program with which the command installs or moves GPU libraries."""
         self._forwards_all = forwards_all
         self._depth = 0
         self._unseen: list[str] = []
@@ -77,8 +87,12 @@ class Container:
             if _COPIES_FILES.fullmatch(name):
                 for word in words[1:] if name == "tar" else words[1:-1]:
                     self.files.note_copied(word, environment)
+            if name == "ldconfig" and not {"-p", "--print-cache"} & set(words):
+                self.cached = (*(self.cached or ()), *(word for word in words[1:] if not word.startswith("-")))
+            if self.files.image and _CHANGES_LIBRARIES.match(" ".join([name, *words[1:]])[:2000]):
+                self.changes_libraries = name
             if (script := self._script(words[0], environment)) is not None:
-                self._run(words[0], script, environment, is_bash=not _FOR_PLAIN_SH.match(str(script)))
+                self._run(words, script, environment, is_bash=not _FOR_PLAIN_SH.match(str(script)))
             elif _USES_NO_GPU.fullmatch(name):
                 self.record(name, environment, Likelihood.NONE)
             elif name in ("env", "sudo"):
@@ -99,10 +113,33 @@ class Container:
     def record(self, program: str, environment: Environment, likelihood: Likelihood, is_sourced: bool = False) -> None:
         self.runs.append(Run(shown(program), environment, likelihood, self.conditions > 0, is_sourced=is_sourced))
 
-    def read_script(self, path: str, environment: Environment, *, is_script: bool = True) -> str | Unread | None:
-        if (text := self.files.read(path, environment, is_script=is_script)) is None:
+    def read_script(self, path: str, environment: Environment, *, is_sourced: bool) -> str | Unread | None:
+        text = self._read_mounted(path, environment, ask_node=is_sourced)
+        return self.files.in_image(path, environment, only_scripts=False) if text is None else text
+
+    def _read_mounted(self, path: str, environment: Environment, **how: bool) -> str | Unread | None:
+        if (text := self.files.read(path, environment, **how)) is None:
             self._unseen.append(path)
         return text
+
+    def can_follow(self, read: Callable[[], None]) -> bool:
+        """An image's start-up scripts are long, and one that is not understood must not cost all else that we know."""
+        before = len(self.runs), self.conditions, self._depth
+        try:
+            read()
+        except NotUnderstood:
+            count, self.conditions, self._depth = before
+            del self.runs[count:]
+            return False
+        return True
+
+    def doubt_what_it_names(self, path: str, script: ImageScript, environment: Environment) -> None:
+        why = f"the image's {shown(path)} may set it, and configcheck cannot follow that script"
+        if _READS_MORE_SCRIPTS.search(script):
+            environment.forget_all(why, by_image=True)
+        names = set(re.findall(r"(?<![$\w])(?<!\$\{)[A-Za-z_]\w*|(?<=\$\{)\w+(?=:?=)", script))
+        known = {*environment.variables, *LOADER_VARIABLES, *filter(may_be_collected, names)}
+        environment.forget(sorted(names & known) + [FOLDER] * ("cd" in names), why)
 
     def _script(self, path: str, environment: Environment) -> str | Unread | None:
         """None for a program of the image. One that we know by name is a program on a data volume too."""
@@ -111,12 +148,11 @@ class Container:
         if is_known or any(kind.fullmatch(name) for kind in (_USES_NO_GPU, _SHELL, MPIRUN, _WRAPPER, _OWN_ENVIRONMENT)):
             is_replaced = name in self.files.mounted.listed or (is_known and any(self.files.written.get(name, ())))
             return Unread("the manifest mounts or writes a file of that name") if is_replaced else None
-        if "/" not in path:  # It is looked for in PATH.
-            environment = Environment()
-        is_placed = UNKNOWN not in environment.value(FOLDER) + path
-        script = self.read_script(
-            path, environment, is_script=is_placed or path.startswith("./") or name.endswith(".sh")
-        )
+        place = environment if "/" in path else Environment()  # A bare name is looked for in PATH.
+        is_placed = UNKNOWN not in place.value(FOLDER) + path
+        script = self._read_mounted(path, place, is_script=is_placed or path.startswith("./") or name.endswith(".sh"))
+        if script is None:
+            return self.files.in_image(path, environment, only_scripts=True)
         if isinstance(script, str) and (first := re.match(r"#!(.*)", script)):
             if "python" in first[1]:
                 return None
@@ -124,12 +160,22 @@ class Container:
                 return Unread("its first line is not a plain sh or bash")
         return script
 
-    def _run(self, path: str, script: str | Unread, environment: Environment, *, is_bash: bool) -> None:
+    def _run(self, words: Sequence[str], script: str | Unread, environment: Environment, *, is_bash: bool) -> None:
+        """`words` are the script's path and its arguments."""
         from configcheck.jobs.shell.script import Shell  # The parser is slow to load, and many jobs have no script.
 
+        path, *arguments = words
         if isinstance(script, Unread):
             raise NotUnderstood(f"the command runs {shown(path)}, which cannot be read: {script.why}")
-        Shell(self, environment.copy(), is_bash=is_bash).run_to_end(script)
+        shell = Shell(self, environment.copy(), arguments, is_bash=is_bash)
+        if not isinstance(script, ImageScript):
+            shell.run_to_end(script)
+        elif not self.can_follow(lambda: shell.run_to_end(script)):
+            self.doubt_what_it_names(path, script, environment := environment.copy())
+            if arguments and re.search(r'^\s*(exec )?"?\$\{?@', script, re.MULTILINE):  # As an entrypoint does.
+                self.start(arguments, environment)
+            else:
+                self.record(path, environment, Likelihood.ANY_PROGRAM, is_sourced=True)
 
     def _doubted(self, words: list[str], environment: Environment, given: str = "") -> Environment:
         """A program may set each setting that its arguments name, and start each script that they name."""
@@ -189,9 +235,16 @@ class Container:
             raise NotUnderstood("the command starts a login shell, and the manifest changes its start-up files")
         if not rest and self._depth > 1:
             raise NotUnderstood("the command has a shell that reads its script from its input")
-        script = None if not rest else rest[-1] if "c" in flags else self.read_script(rest[-1], environment)
+        script = (
+            None
+            if not rest
+            else rest[-1]
+            if "c" in flags
+            else self.read_script(rest[-1], environment, is_sourced=False)
+        )
         if script is not None:
-            self._run(rest[-1], script, environment, is_bash=is_bash)
+            # After the text of -c comes the name that it runs under.
+            self._run(rest[-2::-1] or rest if "c" in flags else rest[::-1], script, environment, is_bash=is_bash)
         else:
             words = rest[::-1] or ["shell"]
             self.record(words[0], self._doubted(words, environment), Likelihood.ANY_PROGRAM)

@@ -1,6 +1,7 @@
 """Follows a script's variables through a short list of forms. Any other form raises NotUnderstood.
 
-No condition is worked out. What a statement that may not run has assigned is unknown after it.
+Only a test for an empty value or for a file is worked out. What a statement that may not run has assigned is
+unknown after it.
 """
 
 import re
@@ -10,10 +11,12 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from configcheck.jobs.shell.builtins import Builtins
-from configcheck.jobs.shell.environment import UNKNOWN, Environment, NotUnderstood, shown
+from configcheck.jobs.shell.environment import LOADER_VARIABLES, UNKNOWN, Environment, NotUnderstood, shown
+from configcheck.jobs.shell.files import ImageScript, NodeScript, Unread
 from configcheck.jobs.shell.runs import Likelihood
 from configcheck.jobs.shell.syntax import BAD_SYNTAX, Syntax, parse
 from configcheck.jobs.shell.words import ASSIGNMENT, REDIRECTS, expand, written_words
+from configcheck.model.settings import may_be_collected
 
 if TYPE_CHECKING:
     from configcheck.jobs.shell.programs import Container
@@ -27,15 +30,20 @@ _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _STATEMENTS = (*_SIMPLE, *_CHAINS, *_BRANCHES, *_LOOPS, "c_style_for_statement", "subshell", "test_command", "do_group")
 _NEVER_FAILS = re.compile(r"export |\w+=(?!.*(\$\(|`))\S*$", re.DOTALL)
 _ARITHMETIC = re.compile(r"\(\(|\$\{(!|\w+:[^-+?])|\[\[.* -(eq|ne|[lg][te]|v) ", re.DOTALL)
-_KEEP_ASSIGNMENTS = ("source", ".", "eval", "export", "exec", ":", "set")
+_SIMPLE_TEST = re.compile(r'\[(\[?) +-([nzefr]) +("[\w/.${}:-]*"|[\w/.${}:-]+) +\]\]?')
+_KEEP_ASSIGNMENTS = ("eval", "export", "exec", ":", "set")
 """Shells differ in how long an assignment lasts that stands before one of these, or before a function."""
 
 
 class Shell:
     """One shell process."""
 
-    def __init__(self, container: "Container", environment: Environment, *, is_bash: bool) -> None:
+    def __init__(
+        self, container: "Container", environment: Environment, arguments: list[str], *, is_bash: bool
+    ) -> None:
         self._container, self._budget, self._environment = container, container.budget, environment
+        self._arguments: list[str] | None = arguments
+        """None once they may have changed."""
         self._is_bash = is_bash
         self._functions: dict[str, Syntax] = {}
         self._traps: list[list[str]] = []
@@ -45,8 +53,11 @@ class Shell:
         self._exits = 0
 
     def run_to_end(self, text: str) -> None:
-        for name in self._environment.variables:
-            if name in ("BASH_ENV", "SHELLOPTS", "BASHOPTS", "CDPATH") or name.startswith("BASH_FUNC_"):
+        for name in list(self._environment.variables):
+            if name == "BASH_ENV" and self._container.files.image:  # NVIDIA's images set it.
+                if self._is_bash and (path := self._environment.value(name)):
+                    self._source(path)
+            elif name in ("BASH_ENV", "SHELLOPTS", "BASHOPTS", "CDPATH") or name.startswith("BASH_FUNC_"):
                 raise NotUnderstood(f"{shown(name)} is set, and changes what the shell does")
         self._block(parse(text, self._budget))
         # Some operators add their own program to the end of the command.
@@ -90,10 +101,7 @@ class Shell:
             elif node.type in ("compound_statement", "do_group"):
                 self._block(node)
             elif node.type in _BRANCHES:
-                others = [child for child in node.children if child.type in ("elif_clause", "else_clause")]
-                self._maybe(node._replace(children=node.children[: -len(others) - 1] if others else node.children))
-                for clause in others:
-                    self._maybe(clause)
+                self._branch(node)
             elif node.type in _SUBSHELLS:
                 with self._subshell():
                     self._block(node)
@@ -105,6 +113,32 @@ class Shell:
                     raise NotUnderstood(f"the command redefines {shown(name)}")
             else:
                 raise NotUnderstood(BAD_SYNTAX)
+
+    def _branch(self, node: Syntax) -> None:
+        others = [child for child in node.children if child.type in ("elif_clause", "else_clause")]
+        first = node._replace(children=node.children[: -len(others) - 1] if others else node.children)
+        has_one_test = node.type == "if_statement" and "then" in (child.type for child in node.children[2:4])
+        has_one_test = has_one_test and node.children[2].type in (";", "then")
+        holds = self._holds(node.children[1]) if has_one_test else None
+        if holds:
+            self._block(first)
+        elif holds is False and all(clause.type == "else_clause" for clause in others):
+            for clause in others:
+                self._block(clause)
+        else:
+            for clause in (first, *others):
+                self._maybe(clause)
+
+    def _holds(self, node: Syntax) -> bool | None:
+        """The answer of `[ -n "$NAME" ]` or `[ -f FILE ]`, if it is known."""
+        if not (test := _SIMPLE_TEST.fullmatch(node.text)) or (test[1] and not self._is_bash):
+            return None
+        if "$" in test[3] and (":" in test[3] or not (test[1] or test[3].startswith('"'))):
+            return None
+        (word,) = expand(test[3], self._environment, self._budget, split=False)
+        if test[2] in "nz":
+            return None if word and not word.strip(UNKNOWN) else bool(word) == (test[2] == "n")
+        return isinstance(self._container.read_script(word, self._environment, is_sourced=True), str) or None
 
     def _maybe(self, node: Syntax) -> None:
         """Its statements run in order, but they may stop anywhere."""
@@ -176,7 +210,8 @@ class Shell:
                 self._statement(node, given)
                 if not all(self._always_opens(redirect.text) for redirect in redirects):
                     self._environment.keep_what_agrees(before)  # It does not run if a file cannot be opened.
-            can_fail |= is_piped or bool(redirects) or node.type not in _SIMPLE or not _NEVER_FAILS.match(node.text)
+            succeeds = _NEVER_FAILS.match(node.text) if node.type in _SIMPLE else self._holds(node)
+            can_fail |= is_piped or bool(redirects) or not succeeds
         if at_first_failure:
             self._container.conditions -= is_conditional
             self._branches -= 1
@@ -250,7 +285,10 @@ class Shell:
             is_whole = (
                 node.type == "declaration_command" and ASSIGNMENT.match(word) and not re.search(r"(?<!\$)\{", word)
             )
-            words += expand(word, self._environment, self._budget, split=not is_whole)
+            if word == '"$@"' and self._arguments is not None:
+                words += self._arguments
+            else:
+                words += expand(word, self._environment, self._budget, split=not is_whole)
         own = self._environment.copy() if words else self._environment
         for word in assignments:
             self._builtins.assign(expand(word, own, self._budget, split=False)[0], own, export=bool(words))
@@ -259,6 +297,11 @@ class Shell:
         if words[:1] == ["exec"] and words[1:]:
             self._container.start(words[1:], own.for_child(), given)
             self._builtin(["exit"])
+        elif words and assignments and words[0] in ("source", ".") and words[0] not in self._functions:
+            names = [word.partition("=")[0].rstrip("+") for word in assignments]
+            self._environment.variables |= {name: own.variables[name] for name in names}
+            self._builtin(words)
+            self._environment.forget(names, "shells differ in how long an assignment before source lasts")
         elif words and assignments and (words[0] in self._functions or words[0] in _KEEP_ASSIGNMENTS):
             raise NotUnderstood(f"the command has an assignment before {shown(words[0])}")
         elif words and not self._builtin(words):
@@ -267,6 +310,9 @@ class Shell:
     def _builtin(self, words: list[str]) -> bool:
         """False if it is a program."""
         name, *arguments = words
+        has_own = name in self._functions or (name in ("source", ".") and arguments[1:])
+        if has_own or name == "shift" or (name == "set" and "--" in arguments):
+            self._arguments = None
         if name in self._functions:
             self._until_return(self._functions[name])
         elif name in ("source", ".") and arguments:
@@ -295,12 +341,33 @@ class Shell:
         return True
 
     def _source(self, path: str) -> None:
-        text = self._container.read_script(path, self._environment)
-        if isinstance(text, str):
+        text = self._container.read_script(path, self._environment, is_sourced=True)
+        if isinstance(text, NodeScript) and text.doubted is None:
+            text = Unread("it is a config file on the node, and not a script")
+        if isinstance(text, NodeScript):
+            self._source_from_node(path, text)
+        elif isinstance(text, ImageScript):
+            self._source_from_image(path, text)
+        elif isinstance(text, str):
             self._until_return(parse(text, self._budget))
         else:
             why = f"cannot be read: {text.why}" if text else "may set it"
             self._unread(f"the command sources {shown(path)}, which {why}", by_image=not text)
+
+    def _source_from_node(self, path: str, script: NodeScript) -> None:
+        environment = self._environment
+        self._block(parse(script, self._budget))
+        others = (name for name in environment.variables if not (may_be_collected(name) or name in LOADER_VARIABLES))
+        names = [*(script.doubted or ()), *(filter(str.isidentifier, others) if script.sets_others else ())]
+        environment.forget(names, f"{shown(path)} on the node may set it, in a way that configcheck does not follow")
+        self._container.record("", environment.for_child(), Likelihood.ANY_PROGRAM, is_sourced=True)
+
+    def _source_from_image(self, path: str, script: ImageScript) -> None:
+        shell, environment = vars(self) | {"_functions": dict(self._functions)}, self._environment.copy()
+        if not self._container.can_follow(lambda: self._until_return(parse(script, self._budget))):
+            vars(self).update(shell, _arguments=None)
+            vars(self._environment).update(vars(environment))
+            self._container.doubt_what_it_names(path, script, self._environment)
 
     def _unread(self, why: str, *, by_image: bool) -> None:
         """Such text is taken to set variables, and not to change what `export` does."""

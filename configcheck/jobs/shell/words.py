@@ -11,6 +11,9 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.ASCII | re.DOTALL)
 REDIRECTS = ("file_redirect", "herestring_redirect", "heredoc_redirect")
 _NESTED = ("expansion", "command_substitution", "process_substitution", "arithmetic_expansion", "array")
 _PLAIN_EXPANSION = re.compile(r"\$\{([A-Za-z_]\w*)(\}|:?[-=?])", re.ASCII)
+_ALTERNATIVE = re.compile(r"\$\{([A-Za-z_]\w*):([-+])((?:[\w/.,:=-]|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})*+)\}", re.ASCII)
+_FOR_MPIRUN = re.compile(r"\$\(echo ((?:(?:\$\{!\w+[*@]\}|\w+) +)+)\| *sed 's/ / -x /g'\)", re.ASCII)
+"""How Google's recipes hand their settings to mpirun."""
 _WORD = re.compile(r"""((?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[^ \t\n'"\\;&|<>()])++)|[^ \t]""", re.DOTALL)
 _PIECE = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*+)"|\\(.)|([^'"\\]+)""", re.DOTALL)
 _DOLLAR = re.compile(r"""\\([$`"\\\n])|\$\{(\w+)\}|\$([A-Za-z_]\w*|[-0-9@*#?$!])|(`|\$[({\[])""", re.ASCII)
@@ -18,6 +21,9 @@ _PATTERN = re.compile(r"[*?\[]|(?<!\$)\{(?!\})")
 _SET_BY_THE_SHELL = re.compile(
     r"_|S?RANDOM|SECONDS|(OLD)?PWD|LINENO|REPLY|OPT(ARG|IND)|E?UID|PPID|SHLVL|(BASH|EPOCH).*"
 )
+_NOTHING = "${_0}"
+_SPELT_OUT = {"_0": "", "_x": " -x "}
+"""Expansions of our own, for text that must not join the name before it, or must be split as an expansion is."""
 _BREAK = "\0"
 """Marks where the shell splits the result of an unquoted expansion. No argument can hold it."""
 
@@ -26,15 +32,34 @@ def written_words(node: Syntax, environment: Environment) -> list[str]:
     """The words of a simple command, with their quotes. The parser is not asked: it ends some words too early."""
     text, position = [], 0
     for part in node.find(*_NESTED, *REDIRECTS):
-        plain = _PLAIN_EXPANSION.match(own := part.text.lstrip())
-        is_plain = plain and (plain[2] == "}" or environment.value(plain[1]).strip(UNKNOWN))
+        own = part.text.lstrip()
         text.append(node.text[position : part.start - node.start + len(part.text) - len(own)])
-        text.append(" " if part.type in REDIRECTS else f"${{{plain[1]}}}" if plain and is_plain else UNKNOWN)
+        text.append(" " if part.type in REDIRECTS else _simplified(own, environment))
         position = part.start - node.start + len(part.text)
     words: list[str] = _WORD.findall("".join(text) + node.text[position:])
     if not all(words) or any(re.search(r"[\w$]\\\n\w", word) and "$" in word and "\n " not in word for word in words):
         raise NotUnderstood(BAD_SYNTAX)
     return [word for word in (re.sub(r"^(\\\n)+", "", word) for word in words) if word]
+
+
+def _simplified(expansion: str, environment: Environment) -> str:
+    """The same with only `${NAME}` in it, or UNKNOWN."""
+    if (plain := _PLAIN_EXPANSION.match(expansion)) and (plain[2] == "}" or environment.value(plain[1]).strip(UNKNOWN)):
+        return f"${{{plain[1]}}}"
+    if match := _ALTERNATIVE.fullmatch(expansion):
+        name, sign, other = match.groups()
+        if (value := environment.value(name)) and not value.strip(UNKNOWN):
+            return UNKNOWN
+        is_taken = bool(value) == (sign == "+")
+        return _NOTHING + re.sub(r"\$(\w+)", r"${\1}", other) if is_taken else _NOTHING
+    if (match := _FOR_MPIRUN.fullmatch(expansion)) and not (environment.why_changed or environment.why_any_is_set):
+        patterns = "|".join(re.sub(r"\$\{!(\w+).\}", r"\1\\w*", word) for word in match[1].split())
+        names = {
+            *filter(re.compile(patterns).fullmatch, environment.variables),
+            *filter(NAME.fullmatch, match[1].split()),
+        }
+        return "${_x}".join(sorted(names))
+    return UNKNOWN
 
 
 def expand(word: str, environment: Environment, budget: Budget, *, split: bool = True) -> list[str]:
@@ -48,6 +73,7 @@ def expand(word: str, environment: Environment, budget: Budget, *, split: bool =
                 return match[1].strip("\n")
             name = match[2] or match[3]
             result = UNKNOWN if _SET_BY_THE_SHELL.fullmatch(name) else environment.value(name)
+            result = _SPELT_OUT.get(name, result)
             budget.spend(STEP + len(result))
             if split and "IFS" in environment.variables:
                 return UNKNOWN

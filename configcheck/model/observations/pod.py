@@ -7,6 +7,8 @@ from configcheck.model.evidence import Evidence
 
 @dataclass(frozen=True)
 class PlannedPod(Evidence):
+    is_assumed: bool = False
+    """There is no manifest. The pod is taken to get the node's GPUs and adapters."""
     gpus: int = 0
     several_pods: bool = False
     too_large_for_one_node: bool = False

@@ -156,7 +156,9 @@ class Admission:
             variables = policy.wanted([snapshot]).keys_of(SETTINGS)
         except ConfigcheckError:  # No golden is for such a node, so such a node never passes.
             return []
-        planned = replace(snapshot, workloads=PlannedWorkloads(job, variables).of(group, node), unlisted="", ignored="")
+        planned = replace(
+            snapshot, workloads=PlannedWorkloads(job, variables).of(group, snapshot, node), unlisted="", ignored=""
+        )
         try:
             (report,) = evaluate(Snapshot([planned]), policy, None, self.now).report.nodes
         except ConfigcheckError:  # The golden asks nothing of these pods.
@@ -174,9 +176,15 @@ class Admission:
 def _paths(job: Job, group: PodGroup, pool: list[Judged]) -> list[tuple[int, ...]]:
     """For each node, a key that is the same where NCCL would make the same choices for these pods."""
     planned = PlannedWorkloads(job, frozenset())
-    nodes = [replace(each.snapshot, workloads=planned.of(group, each.node)) for each in pool]
+    nodes = [replace(each.snapshot, workloads=planned.of(group, each.snapshot, each.node)) for each in pool]
     decided = with_choices(Snapshot(nodes)).nodes
-    return [tuple(id(each.facts.get(NcclDataPath.name)) for each in node.workloads) for node in decided]
+    return [
+        (
+            id(planned.kind_of(each.snapshot)),
+            *(id(workload.facts.get(NcclDataPath.name)) for workload in node.workloads),
+        )
+        for each, node in zip(pool, decided, strict=True)
+    ]
 
 
 def _passes(judged: Judged) -> bool:

@@ -22,6 +22,8 @@ def replay(name):
         f"{shlex.quote(call['arguments'])}) printf %s {shlex.quote(call['stdout'])}; exit {call['status']} ;;\n"
         for call in RECORDED[name]
     )
+    # The recordings lack this field, so it is refused as an older driver would refuse it.
+    answers += "*compute_cap*) echo 'Field \"compute_cap\" is not a valid field to query.'; exit 2 ;;\n"
     return {"smi": None, "files": {"usr/bin/nvidia-smi": f'#!/bin/sh\ncase "$*" in\n{answers}esac\nexit 99\n'}}
 
 

@@ -1,0 +1,1 @@
+"""Rules about an image that does not run yet."""
