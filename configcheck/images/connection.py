@@ -107,7 +107,7 @@ class Session(requests.Session):
         """The error's own text may hold a signed URL."""
         host = one_line(_origin(url)[1], 100)
         causes = [error]
-        while len(causes) < 16 and (cause := causes[-1].__cause__ or causes[-1].__context__):
+        while (cause := causes[-1].__cause__ or causes[-1].__context__) and not isinstance(cause, Refused):
             causes.append(cause)
         for cause in reversed(causes):
             if isinstance(cause, ssl.SSLCertVerificationError):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from typing import IO, Any
 
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
-from elftools.elf.elffile import ELFFile
+from elftools.elf.structs import ELFStructs
 
 from configcheck.images.gpu_code import gpu_code
 from configcheck.images.library import ELF_START, HEADER, MACHINES, READ_ONLY, SECTION, Library
@@ -16,6 +17,7 @@ from configcheck.text.files import MIB
 
 _MAX_SECTIONS = _MAX_VERSIONS = _MAX_TAGS = 512
 _MAX_STRINGS = 32 * MIB
+_MAX_TEXTS = 500_000
 _MAX_SYMBOLS = 4 * MIB
 _PLUGIN = re.compile(rb"ncclNetPlugin_v[0-9]{1,6}(?=\0)")
 _NCCL_WORDS = re.compile(rb"^NCCL_[A-Z0-9_]+\Z|^ncclNetPlugin_v[0-9]+\Z|NCCL version [0-9][-+.a-z0-9]*")
@@ -31,7 +33,7 @@ def read_library(file: IO[bytes], size: int, role: Role) -> Library | bytes:
     header = file.read(HEADER.size)
     if len(header) < HEADER.size or not header.startswith(ELF_START[:4]):
         return b"not ELF\n" if header else b""
-    ident, kind, machine, version, _, _, table, _, _, _, segments, _, count, _ = HEADER.unpack(header)
+    ident, kind, machine, version, _, _, table, _, _, _, segments, _, count, titles = HEADER.unpack(header)
 
     def bare(segments: int, count: int) -> bytes:
         return HEADER.pack(ident, kind, machine, version, 0, 0, HEADER.size, 0, 0, 0, segments, 0, count, 0)
@@ -41,7 +43,7 @@ def read_library(file: IO[bytes], size: int, role: Role) -> Library | bytes:
     if table + count * SECTION.size > size:
         return bare(segments, count)
     try:
-        elf = _Elf(file, table, count)
+        elf = _Elf(file, table, count, titles)
         if not elf.names:
             return bare(0, count)
         return elf.library(role, next((name for name, number in MACHINES.items() if number == machine), ""))
@@ -50,15 +52,22 @@ def read_library(file: IO[bytes], size: int, role: Role) -> Library | bytes:
         return bare(segments, 0)
 
 
+@cache
+def _structs() -> ELFStructs:
+    structs = ELFStructs(little_endian=True, elfclass=64)
+    structs.create_basic_structs()
+    structs.create_advanced_structs()
+    return structs
+
+
 class _Elf:
     """Uses pyelftools for single records only. Its own walks have no limits, and read far more than we need."""
 
-    def __init__(self, file: IO[bytes], table: int, count: int) -> None:
+    def __init__(self, file: IO[bytes], table: int, count: int, titles: int) -> None:
         self._file = file
-        elf = ELFFile(file)
-        self._structs = elf.structs
-        self._sections = [self._at(elf.structs.Elf_Shdr, table + index * SECTION.size) for index in range(count)]
-        self._section_names = self._data(self._sections[elf["e_shstrndx"] % count], MIB)
+        self._structs = _structs()
+        self._sections = [self._at(self._structs.Elf_Shdr, table + index * SECTION.size) for index in range(count)]
+        self._section_names = self._data(self._sections[titles % count], MIB)
         self.names = None
         for dynamic in self._of_kind("SHT_DYNAMIC"):
             if dynamic.sh_link < count and self._sections[dynamic.sh_link].sh_type == "SHT_STRTAB":
@@ -73,7 +82,7 @@ class _Elf:
             needs=tuple(text for tag, text in tags if tag == "DT_NEEDED"),
             rpath=dict(tags).get("DT_RPATH", ""),
             runpath=dict(tags).get("DT_RUNPATH", ""),
-            requires=tuple(islice(self._requires(), _MAX_VERSIONS)),
+            requires=tuple(pair for pair, is_weak in islice(self._requires(), _MAX_VERSIONS) if not is_weak),
             provides=tuple(self._provides()),
             symbols=symbols,
             strings=self._strings(role) if symbols or role in (Role.NCCL, Role.WITH_STRINGS) else (),
@@ -118,12 +127,11 @@ class _Elf:
             if entry.d_tag in ("DT_NEEDED", "DT_RPATH", "DT_RUNPATH"):
                 yield entry.d_tag, self._name(entry.d_val)
 
-    def _requires(self) -> Iterator[tuple[str, str]]:
+    def _requires(self) -> Iterator[tuple[tuple[str, str], bool]]:
         for section in self._of_kind("SHT_GNU_verneed")[-1:]:
             for at, file in self._chain(self._structs.Elf_Verneed, section.sh_offset, "vn_next"):
                 for _, need in self._chain(self._structs.Elf_Vernaux, at + file.vn_aux, "vna_next"):
-                    if not need.vna_flags & _WEAK:
-                        yield self._name(file.vn_file), self._name(need.vna_name)
+                    yield (self._name(file.vn_file), self._name(need.vna_name)), bool(need.vna_flags & _WEAK)
 
     def _provides(self) -> Iterator[str]:
         for section in self._of_kind("SHT_GNU_verdef")[-1:]:
@@ -146,11 +154,11 @@ class _Elf:
         constants = (section for section in self._of_kind("SHT_PROGBITS") if section.sh_flags & 7 == READ_ONLY)
         data = next((self._data(section, _MAX_STRINGS) for section in constants), b"")
         if role is not Role.NCCL:
-            found = [text for text in _each_string(data) if _TEXT.search(text)]
+            found = (text for text in _each_string(data) if _TEXT.search(text))
         else:
             data = data if b"NCCL version " in data else self._read(0, _MAX_STRINGS)
-            found = [match[0] for text in _each_string(data) if (match := _NCCL_WORDS.search(text))]
-        return tuple(dict.fromkeys(text.decode(errors="replace") for text in found))
+            found = (match[0] for text in _each_string(data) if (match := _NCCL_WORDS.search(text)))
+        return tuple(dict.fromkeys(text.decode(errors="replace") for text in islice(found, _MAX_TEXTS)))
 
     def _gpu_code(self) -> tuple[str, ...]:
         for section in self._sections:

@@ -1,6 +1,5 @@
 """An image as the rest of configcheck sees it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import as_completed
@@ -13,19 +12,15 @@ from configcheck.images.kept import Kept
 from configcheck.images.layer import Layer, Reading, about
 from configcheck.images.library import Library
 from configcheck.images.limits import Refused
-from configcheck.images.manifests import Blob, Contents, Process, Store
+from configcheck.images.manifests import Blob, Contents, Process, Store, architecture_of
 from configcheck.images.reference import shown, store_of
 from configcheck.images.roles import LIBRARIES, Role, role_of
-from configcheck.images.skeleton import Skeleton
-from configcheck.images.streams import DAMAGED
+from configcheck.images.skeleton import Files, Skeleton, files_named_by
 from configcheck.images.tree import File, Tree
 from configcheck.system.deadline import in_background
 from configcheck.text.display import one_line
 
 Progress = Callable[[int, int], None]
-
-# The settings whose files the probe opens or looks for: note_target and note_setting in parsers/.
-_NAMES_A_FILE = re.compile(r"NCCL_((TOPO|GRAPH|CONF)_FILE|\w+_CONFIG_(PATH|FILE)|\w+_PLUGIN|IBVERBS_LIB)")
 
 
 def read_image(reference: str, architecture: str | None = None, progress: Progress | None = None) -> "Image":
@@ -46,8 +41,8 @@ class Image:
         """Safe to show."""
         self.digest = contents.digest
         """That of this architecture's manifest. `docker save` keeps none, so there it is the image's ID."""
-        self.architecture = one_line(contents.config.architecture, 40)
-        self.architectures = tuple(one_line(name, 40) for name in contents.architectures)
+        self.architecture = architecture_of(contents.config.architecture)
+        self.architectures = contents.architectures
         self.env = dict(entry.split("=", 1) for entry in process.env or () if "=" in entry)
         """It can hold secrets."""
         self.entrypoint = tuple(process.entrypoint or ())
@@ -80,9 +75,10 @@ class Image:
         real, file = self._tree.find(path)
         if not isinstance(file, File):
             return None
-        roles = [role for role in (role_of(real), role_of(path)) if role in LIBRARIES and role is not Role.LIBRARY]
+        roles = (role_of(real), role_of(path))
+        role = next((each for each in roles if each and each in LIBRARIES and each != Role.LIBRARY), Role.LIBRARY)
         with _errors(self.reference):
-            return self._kept({path: (file, roles[0] if roles and roles[0] else Role.LIBRARY)})[path].library
+            return self._kept({path: (file, role)})[path].library
 
     def lay_out(self, folder: Path | str, named: Iterable[str] = ()) -> None:
         """Writes the files that the probe looks at into an empty folder. No link there leads out of it.
@@ -91,29 +87,11 @@ class Image:
         Those that the image's own ENV and config files name are always there.
         """
         with _errors(self.reference):
-            skeleton = Skeleton(self._tree)
-            skeleton.add_all()
-            paths = {*named, *self._files_named_in(self.env.items())}
-            for _ in range(2):  # A setting can name a config file, which names more.
-                for path in paths:
-                    skeleton.add(self._absolute(path), Role.NAMED)
-                kept = self._kept(skeleton.files)
-                texts = (kept[path].data for path, (_, role) in skeleton.files.items() if role in _WITH_SETTINGS)
-                lines = b"\n".join(filter(None, texts)).decode(errors="surrogateescape")
-                paths = set(self._files_named_in(re.findall(r"(?m)^(NCCL_\w+)=(.*?)\r?$", lines)))
-            for path in paths:
-                skeleton.add(self._absolute(path), Role.NAMED)
-            contents = {path: each.content() for path, each in self._kept(skeleton.files).items()}
-            skeleton.write(Path(folder), {path: data for path, data in contents.items() if data is not None})
+            skeleton = Skeleton(self._tree, self._layers, self.workdir, self._kept)
+            skeleton.add_named([*named, *files_named_by(self.env.items())])
+            skeleton.write(Path(folder))
 
-    def _absolute(self, path: str) -> str:
-        return path if path.startswith("/") else f"{self.workdir}/{path}"
-
-    @staticmethod
-    def _files_named_in(settings: Iterable[tuple[str, str]]) -> list[str]:
-        return [path for name, value in settings if _NAMES_A_FILE.fullmatch(name) for path in value.split(",")]
-
-    def _kept(self, files: dict[str, tuple[File, Role]]) -> dict[str, Kept]:
+    def _kept(self, files: Files) -> dict[str, Kept]:
         """A link can give a file a role that its own name does not show. Its layer is then read again, once."""
         while True:
             found: dict[str, Kept] = {}
@@ -129,9 +107,6 @@ class Image:
             for source, roles in missing.items():
                 reading.complete(self._blobs[source], self._layers[source], roles)
                 cache.save(self._blobs[source], self._layers[source])
-
-
-_WITH_SETTINGS = (Role.SETTINGS, Role.NAMED)
 
 
 def _best(known: dict[Role, Kept], role: Role) -> Kept | None:
@@ -161,8 +136,6 @@ def _check(contents: Contents) -> None:
         raise Refused(f"it is an image for {one_line(contents.config.os, 40)}. Name one for Linux")
     if len(contents.layers) > limits.LAYERS:
         raise limits.too_much("it has too many layers", limits.LAYERS)
-    if (listed := len(contents.config.rootfs.diff_ids or ())) != len(contents.layers):
-        raise Refused(f"its config lists {listed} layers, but its manifest lists {len(contents.layers)}. {DAMAGED}")
     for blob in contents.layers:
         if blob.size > limits.LAYER_BYTES:
             with about(blob):

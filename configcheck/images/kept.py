@@ -32,8 +32,8 @@ class Kept(msgspec.Struct, array_like=True, frozen=True):
     data: bytes | None = None
     """What stands for the file, where that is not the library's stub."""
 
-    def content(self) -> bytes | None:
-        return stub(self.library) if self.library and self.data is None else self.data
+    def content(self) -> bytes:
+        return self.data or (stub(self.library) if self.library else b"")
 
 
 def keep(role: Role, file: IO[bytes], size: int) -> Kept:
@@ -45,8 +45,12 @@ def keep(role: Role, file: IO[bytes], size: int) -> Kept:
     start = file.read(_MAX_SETTINGS)
     if start.startswith(ELF_START[:4]):
         return _library(Role.WITH_STRINGS, start, file, size)
-    is_xml = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<")
-    return Kept(data=start[:_MAX_XML] if is_xml else _settings(start) + b"#")  # With "#" it is never empty XML.
+    if not start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<"):
+        return Kept(data=start and _settings(start) + b"\n#")  # With the comment, it is still text that is not XML.
+    if re.search(rb"<(system|graphs)\b", start):
+        return Kept(data=start[:_MAX_XML])
+    element = re.search(rb"<\w{1,64}", start)
+    return Kept(data=element[0] + b"/>" if element else b"<")
 
 
 def _library(role: Role, start: bytes, file: IO[bytes], size: int) -> Kept:

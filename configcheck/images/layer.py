@@ -98,8 +98,8 @@ class Reading:
     def complete(self, blob: Blob, layer: Layer, roles: dict[int, Role]) -> None:
         """Keeps more files of a layer that was read before."""
         with self._again(blob, layer, roles) as found:
-            for number, (entry, read) in zip(sorted(roles), found, strict=False):
-                self._add(layer, number, roles[number], keep(roles[number], read(), entry.size))
+            for (number, role), (entry, read) in zip(sorted(roles.items()), found, strict=False):
+                self._add(layer, number, role, keep(role, read(), entry.size))
 
     def file(self, blob: Blob, layer: Layer, number: int) -> bytes:
         with self._again(blob, layer, [number]) as found:

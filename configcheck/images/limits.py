@@ -15,6 +15,9 @@ GROWTH, GROWTH_ALLOWANCE = 200, GIB
 """A layer may unpack to this many times its size, plus the allowance."""
 ENTRIES = 2_000_000
 """In all layers together."""
+STEPS = 20_000_000
+"""Of following links and whiteouts. A real image takes a few for each folder."""
+SKELETON_FILES = 100_000
 HEADER_BYTES = 128 * 1024
 PATH_BYTES, NAME_BYTES, PATH_DEPTH = 4096, 255, 128
 LIBRARY_BYTES = 8 * GIB

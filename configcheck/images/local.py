@@ -6,6 +6,7 @@ import tarfile
 from abc import abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 import msgspec
@@ -19,7 +20,9 @@ from configcheck.images.manifests import (
     Descriptor,
     Manifest,
     Store,
+    choose,
     contents_of,
+    diff_ids,
     digest_of,
     is_image,
     parsed,
@@ -33,6 +36,7 @@ from configcheck.text.files import MIB
 
 _CHEAP = 8 * MIB
 _MAX_MEMBERS = 10_000
+_ALIKE = "it holds several images that cannot be told apart. Write one alone, or give each a name"
 _NAMES = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
 
 
@@ -43,6 +47,8 @@ class _Saved(msgspec.Struct, rename="pascal"):
 
 
 class _Files(Store):
+    _is_dockers = False
+
     def __init__(self, path: str, name: str) -> None:
         self._path = os.path.abspath(path)
         self._name = name
@@ -64,28 +70,37 @@ class _Files(Store):
 
     def contents(self, architecture: str | None) -> Contents:
         # A new `docker save` writes both. Its index may list architectures that it did not save.
-        if self._size("manifest.json") is not None and isinstance(self, Archive):
-            return self._saved()
-        if self._size("index.json") is None:
+        has_index = self._size("index.json") is not None
+        is_saved = isinstance(self, Archive) and self._size("manifest.json") is not None
+        if is_saved and (self._is_dockers or not has_index):
+            return self._saved(architecture)
+        if not has_index:
             raise Refused("it holds no image: it has no index.json. Write one with `docker save` or `skopeo copy`")
         data = self._document("index.json")
         index = parsed(data, Manifest, "index.json")
         images = [each for each in index.manifests or () if is_image(each)]
-        chosen = self._choose([_names_of(each) for each in images])
-        return contents_of(self, Manifest(manifests=[images[at] for at in chosen]), digest_of(data), architecture)
+        images = list({images[at].digest: images[at] for at in self._choose(list(map(_names_of, images)))}.values())
+        if len({each.platform for each in images}) < len(images):
+            raise Refused(_ALIKE)
+        return contents_of(self, Manifest(manifests=images), digest_of(data), architecture)
 
-    def _saved(self) -> Contents:
+    def _saved(self, architecture: str | None) -> Contents:
         images = parsed(self._document("manifest.json"), list[_Saved], "manifest.json")
         if not (chosen := self._choose([image.repo_tags or [] for image in images])):
             raise Refused(f"its manifest.json lists no image. {DAMAGED}")
-        image = images[chosen[0]]
+        found = [self._saved_image(images[at]) for at in chosen[: limits.INDEXES]]
+        architectures, contents = choose([(each.config.architecture, each) for each in found], architecture)
+        if len(architectures) < len({each.digest for each in found}):
+            raise Refused(_ALIKE)
+        return replace(contents, architectures=architectures)
+
+    def _saved_image(self, image: _Saved) -> Contents:
         self._size_of(image.config)
         digest = "sha256:" + posixpath.basename(image.config).removesuffix(".json").removeprefix("sha256:")
         config = parsed(verified(self._chunks(image.config), digest, "its config"), Config, "its config")
-        if len(digests := config.rootfs.diff_ids or []) != len(names := image.layers or []):
-            raise Refused(f"its config lists {len(digests)} layers, but its manifest lists {len(names)}. {DAMAGED}")
+        digests = diff_ids(config, len(names := image.layers or []))
         layers = [Blob(each, self._size_of(name), name) for each, name in zip(digests, names, strict=True)]
-        return Contents(digest, config, layers, (config.architecture,))
+        return Contents(digest, config, layers, ())
 
     def _choose(self, names: list[list[str]]) -> list[int]:
         """The places of the images that the reference means, from each image's names."""
@@ -152,8 +167,9 @@ class _Member(NamedTuple):
 
 
 class Archive(_Files):
-    def __init__(self, path: str, name: str) -> None:
+    def __init__(self, path: str, name: str, is_dockers: bool) -> None:
         super().__init__(path, name)
+        self._is_dockers = is_dockers
         if os.path.isdir(path):
             raise Refused("it is a folder: name it as oci:DIR")
         if not os.path.isfile(path):

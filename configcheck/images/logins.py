@@ -50,7 +50,6 @@ def _login_in(path: str, host: str) -> Login | None:
         helper = auth.AuthConfig(document).get_credential_store(host)
         if helper and (login := _ask(f"docker-credential-{helper}", auth.INDEX_URL if host == DOCKER_HUB else host)):
             return login
-        # The library would run the helper too, with no limit on its time and with its output on our terminal.
         entry = auth.AuthConfig({"auths": document.get("auths") or {}}).resolve_authconfig(host) or {}
         entry = entry | auth.AuthConfig.parse_auth({host: {key: each for key, each in entry.items() if each}})[host]
     except (ValueError, TypeError, AttributeError, RecursionError, errors.DockerException):
@@ -61,6 +60,7 @@ def _login_in(path: str, host: str) -> Login | None:
 
 
 def _ask(helper: str, server: str) -> Login | None:
+    """Docker's library would give the helper no time limit, and would show what it prints."""
     from docker.auth import TOKEN_USERNAME
 
     try:

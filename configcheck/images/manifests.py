@@ -22,6 +22,7 @@ Digest = Annotated[str, msgspec.Meta(pattern=rf"\A({DIGEST})\Z")]
 class Platform(msgspec.Struct, frozen=True):
     architecture: str = ""
     os: str = ""
+    variant: str = ""
 
 
 class Descriptor(msgspec.Struct, frozen=True, rename="camel"):
@@ -135,15 +136,36 @@ def contents_of(store: Store, top: Manifest, digest: str, architecture: str | No
         images = list(_Walk(store).images(top, 1))
         if not images:
             raise Refused("its index lists no image for Linux. Name an image that a GPU node can run")
-        architectures = tuple(dict.fromkeys(name for name, _ in images))
-        wanted = next(name for name in (architecture, "amd64", *architectures) if name in architectures)
-        chosen = next(descriptor for name, descriptor in images if name == wanted)
+        # Of several builds for one architecture, every node can run the plainest.
+        images.sort(key=lambda image: bool(image[1].platform and image[1].platform.variant not in ("", "v1", "v8")))
+        architectures, chosen = choose(images, architecture)
         top, digest = _manifest(store, chosen), chosen.digest
     config = _config(store, top)
+    diff_ids(config, len(top.layers or ()))
     layers = [Blob(layer.digest, layer.size) for layer in top.layers or ()]
     if any("encrypted" in layer.media_type for layer in top.layers or ()):
         raise Refused("its layers are encrypted. Decrypt it into a folder with skopeo, and name that as oci:DIR")
-    return Contents(digest, config, layers, architectures or (config.architecture,))
+    return Contents(digest, config, layers, architectures or (architecture_of(config.architecture),))
+
+
+def diff_ids(config: Config, layers: int) -> list[str]:
+    """The digests of its layers when they are unpacked."""
+    if len(digests := config.rootfs.diff_ids or []) != layers:
+        raise Refused(f"its config lists {len(digests)} layers, but its manifest lists {layers}. {DAMAGED}")
+    return digests
+
+
+def architecture_of(name: str) -> str:
+    """containerd takes the kernel's names too."""
+    return {"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64"}.get(name.lower(), one_line(name, 40))
+
+
+def choose(images: list[tuple[str, T]], architecture: str | None) -> tuple[tuple[str, ...], T]:
+    """The architectures of these images, and the image that fits best."""
+    first: dict[str, T] = {}
+    for name, image in images:
+        first.setdefault(architecture_of(name), image)
+    return tuple(first), next(first[name] for name in (architecture, "amd64", *first) if name in first)
 
 
 def is_image(descriptor: Descriptor) -> bool:

@@ -26,7 +26,7 @@ class Remote(NamedTuple):
 def shown(reference: str) -> str:
     """Without a login that was written into it."""
     if not reference.startswith(("oci:", "oci-archive:", "docker-archive:")):
-        reference = re.sub(r"^(\w+://)?.*@(?!sha(256|512):\w*$)", r"\1", reference[:4096], flags=re.DOTALL)
+        reference = re.sub(r"^(\w+://)?.*@(?!sha(256|512):)", r"\1", reference, flags=re.DOTALL)
     return clip(printable(reference), 400)
 
 
@@ -42,7 +42,7 @@ def store_of(reference: str) -> Store:
     path, name = os.path.expanduser(path), ""  # A shell leaves a ~ after a colon as it is.
     if not os.path.exists(path):
         path, _, name = path.partition(":")
-    return Folder(path, name) if transport == "oci" else Archive(path, name)
+    return Folder(path, name) if transport == "oci" else Archive(path, name, transport == "docker-archive")
 
 
 def remote_of(reference: str) -> Remote:

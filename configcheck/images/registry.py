@@ -39,6 +39,7 @@ class Registry(Store):
         self._base = f"https://{'registry-1.docker.io' if remote.host == DOCKER_HUB else remote.host}"
         self._session = Session(remote.host)
         self._authorization = ""
+        self._no_login: Refused | None = None
         self._lock = threading.Lock()
 
     def contents(self, architecture: str | None) -> Contents:
@@ -110,7 +111,12 @@ class Registry(Store):
 
     @cached_property
     def _login(self) -> Login | None:
-        return login_for(self._remote.host)
+        """A public image can be read even if the logins cannot. That failure is told only if a login is needed."""
+        try:
+            return login_for(self._remote.host)
+        except Refused as error:
+            self._no_login = Refused(f"{self._remote.host} needs a login, but {error}")
+            return None
 
     def _answer(self, challenge: str) -> str:
         """The Authorization header that a registry asks for."""
@@ -154,7 +160,8 @@ class Registry(Store):
         if status in (401, 403):
             login = self._login
             cause = f"refused the login from {login.origin}" if login else "needs a login, and none was found"
-            return Refused(f"{host} {cause} (HTTP {status}). Check the image's name, and run: docker login {host}")
+            advice = f"Check the image's name, and run: docker login {host}"
+            return self._no_login or Refused(f"{host} {cause} (HTTP {status}). {advice}")
         if status == 404:
             return Refused(f"{host} does not have it (HTTP 404). Check the name and the tag, and that it was pushed")
         if status == 429:

@@ -28,8 +28,7 @@ _BY_NAME = {
     Role.NCCL: r"libnccl\.so.*|libnccl-[0-9a-f].*\.so\.2.*",
     Role.TORCH: r"libtorch_cuda\.so",
     Role.WITH_STRINGS: rf"(libnccl-net|libibverbs|libfabric).*{_SO}",
-    # Python's extension modules are many, and nothing that we follow links to them.
-    Role.LIBRARY: rf".*(?<!-linux-gnu)(?<!\.abi3){_SO}|libcudart\.so\..*|python(3[0-9.]*t?)?",
+    Role.LIBRARY: rf".*{_SO}|libcudart\.so\..*|python(3[0-9.]*t?)?",
     Role.TEXT: r"os-release|ld\.so\.(conf|cache|preload)|pyvenv\.cfg|\.python-version",
     Role.SETTINGS: r".*nccl\.conf",
     Role.TOPOLOGY: r".*\.xml",
@@ -42,11 +41,13 @@ _BY_PATH = {
 }
 # Most paths hold none of these, and this test is quick.
 _HINT = re.compile(r"\.so|\.xml$|\.pth$|\.c(onf|fg)$|/python[^/]*$|verbs\.d/|(version|release|passwd|METADATA)$")
+# The modules of Python, Perl and iconv are many, and nothing that we follow links to them.
+_MODULE = re.compile(r"(\.cpython-[^/]*|\.abi3|/gconv/[^/]*|/auto(/[A-Z]\w*)+)\.so$")
 _FOLDER = re.compile(r"python3[0-9.]*t?|.*-packages|(nvidia|vllm|sglang|megatron_core).*\.dist-info|lib(64)?|nvidia")
 
 
 def role_of(path: str) -> Role | None:
-    if not _HINT.search(path):
+    if not _HINT.search(path) or _MODULE.search(path):
         return None
     for patterns, text in (_BY_PATH, path), (_BY_NAME, path.rpartition("/")[2]):
         for role, pattern in patterns.items():

@@ -12,6 +12,8 @@ from configcheck.images.streams import DAMAGED, Stream
 
 Members = Iterator[tuple[tarfile.TarInfo, Callable[[], IO[bytes]]]]
 
+_MAX_GLOBAL_FIELDS = 64
+
 
 class _Watched:
     """tarfile reads a header of any size into memory, and takes a damaged one for the end."""
@@ -37,7 +39,7 @@ def members(file: IO[bytes] | Stream) -> Members:
     try:
         archive = tarfile.TarFile(fileobj=cast(IO[bytes], watched), encoding="utf-8")
         while entry := archive.next():
-            if entry.size < 0:
+            if entry.size < 0 or len(archive.pax_headers) > _MAX_GLOBAL_FIELDS:
                 raise ValueError
             archive.members.clear()  # type: ignore[attr-defined]
             watched.room = None

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from configcheck.images import limits
 from configcheck.images.layer import Kind, Layer
 from configcheck.images.limits import Refused
@@ -11,14 +13,16 @@ from configcheck.images.tar import path_of
 from configcheck.text.display import one_line
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
-_MAX_HOPS = 40  # As in Linux.
+MAX_HOPS = 40  # As in Linux.
 
 
-class File(NamedTuple):
+class File(msgspec.Struct, frozen=True, gc=False):
     layer: int
     """The layer that put it here. A hard link's content may lie in a lower one."""
     source: int
     number: int
+    is_alias: bool = False
+    """Whether it was written as a hard link."""
 
 
 class Link(NamedTuple):
@@ -47,7 +51,7 @@ class Place(NamedTuple):
 class Tree:
     def __init__(self, layers: list[Layer]) -> None:
         self._root = Folder(0)
-        self._folders = 0
+        self._folders = self._steps = 0
         for index, layer in enumerate(layers):
             self._apply(index, layer)
         # A container gets these from the node, whatever the image holds.
@@ -70,6 +74,7 @@ class Tree:
         names: list[str] = []
         nodes: list[Node] = [self._root]
         rest, hops = path.split("/")[::-1], 0
+        self._spend(len(rest))
         while rest:
             name, folder = rest.pop(), nodes[-1]
             if not isinstance(folder, Folder):
@@ -86,11 +91,12 @@ class Tree:
             if node is None:
                 return Place("/".join(["", *names, name, *(() if ".." in rest else filter(None, rest[::-1]))]), None)
             if isinstance(node, Link) and (rest or follow):
-                if (hops := hops + 1) > _MAX_HOPS or not node.target:
+                if (hops := hops + 1) > MAX_HOPS or not node.target:
                     return Place("/".join(["", *names, name]), None)
                 if node.target.startswith("/"):
                     del names[:], nodes[1:]
                 rest += node.target.split("/")[::-1]
+                self._spend(len(rest))
             else:
                 names.append(name)
                 nodes.append(node)
@@ -113,7 +119,7 @@ class Tree:
             old = folder.entries.get(name)
             if name.startswith(_WHITEOUT):
                 for hidden in list(folder.entries) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]:
-                    _hide(folder, hidden, index)
+                    self._hide(folder, hidden, index)
                 known.clear()
             elif kind == Kind.FOLDER and isinstance(old, Folder):
                 old.layer = index
@@ -145,18 +151,25 @@ class Tree:
         if layer.kinds[number] == Kind.SYMLINK:
             return Link(index, target)
         node = self.find(path_of(target), follow=False).node
-        if isinstance(node, File | Link):
-            return node._replace(layer=index)
+        if isinstance(node, File):
+            return File(index, node.source, node.number, is_alias=True)
+        if isinstance(node, Link):
+            return Link(index, node.target)
         if path.startswith("/dev/"):  # A link to a device, which we do not keep.
             return None
         raise Refused(f"{one_line(path, 100)} is a hard link to a file that is not in the image. {DAMAGED}")
 
+    def _hide(self, folder: Folder, name: str, index: int) -> None:
+        """A whiteout hides only what lower layers wrote."""
+        self._spend(1)
+        node = folder.entries.get(name)
+        if node and node.layer < index:
+            del folder.entries[name]
+        elif isinstance(node, Folder):
+            for inner in list(node.entries):
+                self._hide(node, inner, index)
 
-def _hide(folder: Folder, name: str, index: int) -> None:
-    """A whiteout hides only what lower layers wrote."""
-    node = folder.entries.get(name)
-    if node and node.layer < index:
-        del folder.entries[name]
-    elif isinstance(node, Folder):
-        for inner in list(node.entries):
-            _hide(node, inner, index)
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > limits.STEPS:
+            raise limits.too_much("its links and whiteouts take too long to follow", f"{limits.STEPS:,} steps")

@@ -8,6 +8,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import tarfile
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +30,15 @@ def Symlink(target):
 
 def HardLink(path):
     return Special(tarfile.LNKTYPE, path)
+
+
+def files_of(root):
+    """A folder as a layer."""
+    return {
+        str(path.relative_to(root)): Symlink(os.readlink(path)) if path.is_symlink() else path
+        for path in sorted(root.rglob("*"))
+        if path.is_symlink() or path.is_file()
+    }
 
 
 def tar_of(files):
