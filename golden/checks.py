@@ -45,6 +45,11 @@ class Check:
     """Checks for single devices or models. The others get this check's own conditions."""
     _results: dict[str, bool] = field(default_factory=dict, repr=False, compare=False)
 
+    @property
+    def allows_anything(self) -> bool:
+        """It is only there so that a setting does not count as an extra one."""
+        return self.optional and self.expected == "*" and not (self.mentions or self.recommended)
+
     def for_devices(self, subject: Subject) -> "list[Check]":
         """The checks that a reading of these devices must pass."""
         named = (self.devices.get(name) or self.devices.get(subject.model) for name in subject.names)

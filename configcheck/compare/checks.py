@@ -63,6 +63,8 @@ def apply_check(name: str, check: Check, node: NodeSnapshot, require_workload: b
             # What a manifest does set, but to a value that is not known, is unknown.
             if isinstance(fact, NotYet) and not Keys.of(fact).unread:
                 others.append(_not_yet(name, check, parser, workload, fact))
+            elif isinstance(fact, Unknown) and workload.planned and check.allows_anything:
+                others.append(Finding(name, Status.SKIPPED, workload.name, "*", reason="the golden allows any value"))
             elif isinstance(fact, Absent) and _pod_may_set(name, workload) and not check.holds(None):
                 others.append(_not_yet(name, check, parser, workload, NotYet("the image does not set it; its pod may")))
             else:

@@ -18,8 +18,6 @@ from configcheck.model.values import whole_number
 from configcheck.selectors import hostlist
 from configcheck.text.display import clip, count_of
 
-_ONLY_THE_IMAGE = "no nodes were named, so only the image was checked"
-
 
 def decide(report: Report, snapshot: Snapshot, demand: Demand) -> GateResult:
     nodes = [node for node in snapshot.nodes if not is_stand_in(node.name)]
@@ -57,9 +55,7 @@ def decide(report: Report, snapshot: Snapshot, demand: Demand) -> GateResult:
         unlike=unlike,
         fingerprint=choice.fingerprint,
         differences=differences([node for node in nodes if node.name in passing], pool.fingerprints) if unlike else [],
-        notes=[_ONLY_THE_IMAGE]
-        if ANY_NODE in verdicts
-        else _notes(demand, has_nodes=bool(nodes)) + _closed_notes(demand, nodes),
+        notes=[] if ANY_NODE in verdicts else _notes(demand, has_nodes=bool(nodes)) + _closed_notes(demand, nodes),
     )
     if verdict is not Verdict.PASS:
         need, shortfall = pool.shortfall(choice, passing)

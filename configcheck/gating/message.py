@@ -1,6 +1,7 @@
 """The gate's message: one line for a pass, and the main causes for a block."""
 
 from configcheck.gating.result import GateResult
+from configcheck.jobs.stand_ins import ANY_NODE
 from configcheck.model.report import Status
 from configcheck.selectors import hostlist
 from configcheck.text.display import clip, count_of, printable
@@ -29,7 +30,8 @@ def termination_message(text: str) -> str:
 def _pass(result: GateResult, printed: bool) -> list[str]:
     parts = [f"{count_of(len(result.good), 'node')} good" + (f", {result.need} needed" if result.need else "")]
     if not result.good:
-        parts = ["no node was checked"]
+        is_image = any(node.name == ANY_NODE for node in result.report.nodes)
+        parts = ["only the image was checked, as no nodes were named" if is_image else "no node was checked"]
     if warnings := fold_findings(result.report.nodes, [Status.WARN]):
         facts = clip(", ".join(dict.fromkeys(row.finding.fact for row in warnings)), 120)
         parts.append(f"{count_of(len(warnings), 'warning')} ({facts}; -v shows why)")

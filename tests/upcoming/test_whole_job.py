@@ -17,6 +17,7 @@ export NCCL_NET=gIB
 export NCCL_IB_TC=52  # Tuned.
 if grep -q a4 /sys/class/dmi/id/product_name; then
   export NCCL_TUNER_CONFIG_PATH=/usr/local/gib/configs/a4.txtpb
+  export NCCL_SOCKET_IFNAME=eth0
 fi
 """
 SOURCE = "source /usr/local/gib/scripts/set_nccl_env.sh"

@@ -124,9 +124,8 @@ class Admission:
     def _objection(self, job: Job, group: PodGroup, pool: list[Judged]) -> Answer | None:
         """Judges what the pods declare, on one node of each kind that they could go to."""
         kinds = {(self._kind_of(each), path): each for each, path in zip(pool, _paths(job, group, pool), strict=True)}
-        places = [(each.snapshot if _passes(each) else _bare(each.snapshot), each.node) for each in kinds.values()]
-        outcomes = [self._findings(job, group, *place) for place in places] or [
-            self._findings(job, group, _bare(stand_in), None) for _, stand_in in stand_ins_for([group])
+        outcomes = [self._findings(job, group, each.snapshot, each.node, _passes(each)) for each in kinds.values()] or [
+            self._findings(job, group, stand_in, None, False) for _, stand_in in stand_ins_for([group])
         ]
         drifts = [[finding for finding in findings if finding.status is Status.DRIFT] for findings in outcomes]
         if all(drifts):
@@ -149,15 +148,18 @@ class Admission:
         node = judged.node
         return id(golden), *waivers, _passes(judged) and judged.fingerprint, *node.gpus.items(), *node.rdma.items()
 
-    def _findings(self, job: Job, group: PodGroup, snapshot: NodeSnapshot, node: Node | None) -> list[Finding]:
-        """What stands against the pods themselves on this node."""
+    def _findings(
+        self, job: Job, group: PodGroup, whole: NodeSnapshot, node: Node | None, passes: bool
+    ) -> list[Finding]:
+        """What stands against the pods themselves on this node. Of one that fails, only its files count."""
+        snapshot = whole if passes else _bare(whole)
         policy = replace(self.policy, declared=False, peers=False, group_by=())
         try:
             variables = policy.wanted([snapshot]).keys_of(SETTINGS)
         except ConfigcheckError:  # No golden is for such a node, so such a node never passes.
             return []
         planned = replace(
-            snapshot, workloads=PlannedWorkloads(job, variables).of(group, snapshot, node), unlisted="", ignored=""
+            snapshot, workloads=PlannedWorkloads(job, variables).of(group, whole, node), unlisted="", ignored=""
         )
         try:
             (report,) = evaluate(Snapshot([planned]), policy, None, self.now).report.nodes
