@@ -6,6 +6,7 @@ from configcheck.collection.connection import Connection
 from configcheck.collection.request import Request
 from configcheck.collection.sources.base import Source
 from configcheck.collection.sources.files import Files
+from configcheck.collection.sources.job import source_of_job
 from configcheck.collection.sources.kubernetes import ViaAgent, ViaAuto, ViaExec, ViaPod
 from configcheck.collection.sources.logins import ViaGcloud, ViaSsh
 from configcheck.collection.sources.own_place import OwnPlace, ViaLocal, ViaSrun
@@ -23,8 +24,10 @@ class Fleet:
         self.request = Request.of(targets)
         self.connection = Connection(targets)
         self.cluster = self.connection.cluster
-        kind = next(kind for kind in SOURCES if kind.is_asked_for(self.request))
-        self.source = kind(self.request, self.connection)
+        if self.request.job:
+            self.source = source_of_job(self.request, self.connection, _source_for)
+        else:
+            self.source = _source_for(self.request, self.connection)
 
     def __enter__(self) -> Self:
         return self
@@ -33,7 +36,11 @@ class Fleet:
         self.connection.close()
 
 
+def _source_for(request: Request, connection: Connection) -> Source:
+    return next(kind for kind in SOURCES if kind.is_asked_for(request))(request, connection)
+
+
 def narrows_nodes(targets: Targets) -> bool:
     """Whether the options pick some nodes of the cluster, so that a manifest or a machine type need not."""
     own_place = any(targets.via == kind.via for kind in SOURCES if issubclass(kind, OwnPlace))
-    return bool(targets.nodes or targets.selector or targets.partition or own_place)
+    return bool(targets.nodes or targets.selector or targets.partition or targets.job or own_place)

@@ -33,7 +33,10 @@ class Listing:
         self.takes_others = not (source.request.pods or source.targets.container)
         """Whether GPU processes outside the listed containers count too."""
 
-    def read(self, nodes: Sequence[NodeSnapshot], wanted: Wanted, from_cache: bool = False) -> None:
+    def read(
+        self, nodes: Sequence[NodeSnapshot], wanted: Wanted, from_cache: bool = False, may_miss: bool = False
+    ) -> None:
+        """With `may_miss`, a named pod may be on a node that is not among these."""
         from configcheck.kube.client import ApiError
 
         source, running_ids, self._wanted = self._source, set[str](), wanted
@@ -46,6 +49,7 @@ class Listing:
                 wanted.keys_of(SETTINGS),
                 running_ids=running_ids,
                 from_cache=from_cache,
+                may_be_gone=may_miss or bool(source.request.job),
             )
             self._running_ids = running_ids
         except ApiError as error:
@@ -70,7 +74,9 @@ class Listing:
         by_id = {workload.id: workload for workload in shown if workload.id}
         listed = []
         for workload in self.on(node):
-            if workload.id in by_id and not workload.sandboxed:
+            if workload.stopped:
+                facts = dict.fromkeys(self._names, self._stopped(workload))
+            elif workload.id in by_id and not workload.sandboxed:
                 facts = by_id[workload.id].facts
             else:
                 facts = dict.fromkeys(self._names, not_shown(_SANDBOXED) if workload.sandboxed else missing)
@@ -80,6 +86,9 @@ class Listing:
         taken = {key for workload in listed for key in (workload.name, workload.id) if key}
         others = [workload for workload in shown if taken.isdisjoint((workload.name, workload.id))]
         return listed + others if self.takes_others else listed
+
+    def _stopped(self, workload: Workload) -> Fact:
+        return Unknown(workload.stopped + ("" if self._source.request.job else "; --job reads its log"))
 
     def _adds_image(self, node: NodeSnapshot) -> bool:
         """An upgrade changes no verdict on a node that has an older agent."""

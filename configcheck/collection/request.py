@@ -3,8 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 from configcheck.collection.targets import Targets
@@ -26,6 +26,8 @@ class Request:
     pods: Sequence[str]
     requirements: tuple[Requirement, ...]
     """The parts of `--selector`."""
+    steps_of: Mapping[str, str] = field(default_factory=dict)
+    """For each node, the running Slurm job in which srun is to read it."""
 
     @classmethod
     def of(cls, targets: Targets) -> Self:
@@ -40,7 +42,18 @@ class Request:
     @property
     def names_nodes(self) -> bool:
         targets = self.targets
-        return bool(self.names or targets.selector or targets.all_nodes or self.pods or targets.partition)
+        return bool(self.names or targets.selector or targets.all_nodes or self.pods or targets.partition or self.job)
+
+    @property
+    def job(self) -> str:
+        """`--job`, or empty."""
+        return str(self.targets.job or "").strip()
+
+    @property
+    def slurm_job(self) -> str:
+        """The ID, if `--job` is one: of a job, of an array's task, or of a part of a heterogeneous job."""
+        match = re.fullmatch(r"(?:slurm/)?([0-9]{1,10}(?:[_+][0-9]{1,10})?)", self.job)
+        return match[1] if match else ""
 
     @property
     def root(self) -> str:
@@ -70,8 +83,25 @@ def _check_values(request: Request) -> None:
         raise ConfigcheckError(f'--workloads-via must be auto, node or exec, not "{targets.workloads_via}"')
     if targets.partition is not None and (not targets.partition or targets.snapshot is not None):
         raise ConfigcheckError("--partition needs the name of a Slurm partition, and goes without --from")
+    if targets.job is not None:
+        _check_job(request)
     if targets.nodes and not request.names:
         raise ConfigcheckError("no nodes selected: --node is empty")
+
+
+def _check_job(request: Request) -> None:
+    targets = request.targets
+    if not request.job:
+        raise ConfigcheckError("--job is empty: give a job's name, or a Slurm job ID")
+    others = {
+        "--node": request.names,
+        "--selector": targets.selector,
+        "--all": targets.all_nodes,
+        "--partition": targets.partition,
+        "--pod": request.pods,
+    }
+    if flag := next((flag for flag, given in others.items() if given), None):
+        raise ConfigcheckError(f"--job finds the job's nodes and pods itself, so it cannot be used with {flag}")
 
 
 def _listed(names: Sequence[str] | str) -> Sequence[str]:

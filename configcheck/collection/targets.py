@@ -45,6 +45,7 @@ class Targets:
     namespace: str | None = None
     pods: Sequence[str] | str = ()
     job: str | None = None
+    """[NAMESPACE/]NAME of a Kubernetes job, or a Slurm job ID."""
     container: str | None = None
     workloads: bool = TRUE_BY_DEFAULT
     """With `via="agent"`, `gate` leaves out running pods unless this is given as True."""

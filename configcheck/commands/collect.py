@@ -23,7 +23,7 @@ def command(context: click.Context, /, form: str, output: str | None, verbose: i
     """Read and print the nodes' facts, without comparing them.
 
     With --format json, the output is a snapshot. You can give it to --from and --against later.
-    It also reads the vendor variables, modules, sysctls and MTUs that --golden or --known-issues names.
+    It also reads the other vendor variables, modules, sysctls and MTUs that --golden or --known-issues names.
     """
     by_default = context.get_parameter_source("form") is click.core.ParameterSource.DEFAULT
     form = "json" if by_default and (output or "").lower().endswith(".json") else form
@@ -40,6 +40,8 @@ def collect_and_print(targets: "Targets", form: str, output: str | None, verbose
         snapshot = collect(targets, progress=progress, **given)
     everything = bool(verbose or given["only"] or given["golden"])
     emit(render_snapshot(snapshot, form, everything), output)
+    for note in snapshot.notes:
+        say(f"{note.text} {note.fix}".rstrip())
     if unread := [node for node in snapshot.nodes if node.error or node.unlisted]:
         names = hostlist.readable((node.name for node in unread), 400)
         say(f"could not read {names}: {unread[0].error or unread[0].unlisted}")

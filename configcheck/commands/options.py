@@ -150,10 +150,17 @@ targets = together(
     option("--selector", "-l", metavar="LABELS", help="Check the nodes that match this label selector."),
     option("--all", "all_nodes", is_flag=True, help="Check every GPU node of the cluster."),
     option("--partition", metavar="NAME", help="Check the GPU nodes of this Slurm partition, by default through srun."),
+    option(
+        "--job",
+        "job_name",  # gate has an argument named job.
+        metavar="[NS/]NAME",
+        help="Check the nodes, the pods or steps, and the logs of this job, running or ended. "
+        "Give a Kubernetes job of any kind, or a Slurm job ID. Not for gate or audit.",
+    ),
     _stored(
         "--from",
         "snapshot",
-        help="Read the nodes from a snapshot or a probe's saved output. No cluster is needed. "
+        help="Read the nodes from a snapshot, a probe's saved output or NCCL's logs. No cluster is needed. "
         "PATH is a file, a gzip file, a folder of them, or - for stdin. Repeat it to add more.",
     ),
     option(
@@ -304,7 +311,23 @@ def take_targets(options: dict[str, Any]) -> "Targets":
         for name in LIVE_OPTIONS:
             if source_of(name) is click.core.ParameterSource.ENVIRONMENT:
                 del options[name]
-    return Targets(**{field.name: options.pop(field.name) for field in fields(Targets) if field.name in options})
+    if (job := options.pop("job_name", None)) is not None and (why := _why_no_job(options)):
+        if click.get_current_context().get_parameter_source("job_name") is not click.core.ParameterSource.ENVIRONMENT:
+            raise click.UsageError(why)
+        job = None
+    names = [field.name for field in fields(Targets) if field.name in options and field.name != "job"]
+    return Targets(job=job, **{name: options.pop(name) for name in names})
+
+
+def _why_no_job(options: dict[str, Any]) -> str:
+    name = click.get_current_context().command.name
+    if name == "gate":
+        return "gate is for a job that has not started: give its manifest with -f. For one that has, use diff --job"
+    if name == "audit":
+        return "audit marks nodes, whatever job runs on them, so it takes no --job. Use diff --job"
+    if options.get("manifest") is not None or options.get("image") is not None:
+        return "--job is for a job that has started, and -f and --image are for one that has not; give only one"
+    return ""
 
 
 def open_cluster(options: dict[str, Any]) -> "Fleet":

@@ -185,7 +185,7 @@ def _judge(name: str, check: Check, parser: Parser, workload: str | None, readin
     else:
         value, source, why = None, "", reading.reason
     try:
-        holds = check.holds(value)
+        holds = check.holds(next((each for each in parser.other_spellings(reading) if each in check.mentions), value))
     except TooSlow as error:
         fix = "Remove nested repeats such as (a+)+ from the regex, or use contains or wildcard instead."
         return replace(unknown(name, check, str(error), workload), hint=fix)

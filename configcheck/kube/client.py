@@ -146,14 +146,7 @@ class Cluster:
     def stream_lines(self, path: str, seconds: float) -> Iterator[bytes]:
         """The lines of a watch. It ends when the server ends it, or after `seconds`."""
         deadline = time.monotonic() + self._timeout
-
-        def connect() -> urllib3.BaseHTTPResponse:
-            answer = self._open("GET", path, None, "", self._timeout + seconds)
-            if answer.status >= 300:
-                raise ApiError.from_answer(answer.status, _body(answer, MIB), answer.headers)
-            return answer
-
-        answer = self.retrying(lambda: self.within(deadline, connect), deadline)
+        answer = self.retrying(lambda: self._connect(path, deadline, self._timeout + seconds), deadline)
         time_is_up = threading.Event()
 
         def stop() -> None:
@@ -177,6 +170,43 @@ class Cluster:
         finally:
             timer.cancel()
             answer.close()
+
+    def stream(self, path: str) -> Iterator[bytes]:
+        """What a kubelet sends through the API server, in pieces. It may be of any size, but not fall silent."""
+        deadline = time.monotonic() + self._timeout
+
+        def attempt() -> urllib3.BaseHTTPResponse | ApiError:
+            try:
+                return self._connect(path, deadline, self._timeout)
+            except ApiError as error:
+                if error.status in (401, 429):
+                    raise
+                return error  # One node's failure is no outage of the API server.
+
+        if isinstance(answer := self.retrying(attempt, deadline), ApiError):
+            raise answer
+
+        def pieces() -> Iterator[bytes]:
+            try:
+                while chunk := answer.read1(MIB):
+                    yield chunk
+            except (urllib3.exceptions.HTTPError, OSError) as error:
+                raise ApiError(
+                    0, f"it broke off before its end: {unreachable(self.credentials.server, error)}"
+                ) from None
+            finally:
+                answer.close()
+
+        return pieces()
+
+    def _connect(self, path: str, deadline: float, silence: float) -> urllib3.BaseHTTPResponse:
+        def connect() -> urllib3.BaseHTTPResponse:
+            answer = self._open("GET", path, None, "", silence)
+            if answer.status >= 300:
+                raise ApiError.from_answer(answer.status, _body(answer, MIB), answer.headers)
+            return answer
+
+        return self.within(deadline, connect)
 
     def within(self, deadline: float, call: Callable[[], T]) -> T:
         """Runs a network call that must end by `deadline`. Network errors become ApiError."""

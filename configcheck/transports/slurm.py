@@ -20,7 +20,7 @@ _RESERVATION_VARIABLES = ("SLURM_RESERVATION", "SBATCH_RESERVATION", "SALLOC_RES
 
 
 class SlurmError(ConfigcheckError):
-    """sinfo or scontrol failed."""
+    """One of Slurm's programs failed."""
 
 
 @dataclass
@@ -44,7 +44,7 @@ class SlurmNode:
 def list_slurm_nodes(timeout: float) -> dict[str, SlurmNode]:
     columns = "--Format=NodeList:|,Partition:|,Gres:|,GresUsed:|,StateLong:|,Available:|"
     nodes: dict[str, SlurmNode] = {}
-    for line in _ask(["sinfo", "--noheader", "--Node", "--all", columns], timeout).splitlines():
+    for line in ask(["sinfo", "--noheader", "--Node", "--all", columns], timeout).splitlines():
         if len(cells := [cell.strip() for cell in line.split("|")]) >= 6:
             name, partition, offered, used, state, available = cells[:6]
             node = nodes.setdefault(name, SlurmNode(_gpus(offered), _gpus(used), state.lower()))
@@ -84,14 +84,14 @@ def nodes_in_use(timeout: float) -> set[str]:
     return {name for name, node in nodes.items() if node.gpus_in_use or node.state.startswith("allocated")}
 
 
-def allocated_gpus(timeout: float) -> dict[str, int]:
-    """How many GPUs the current job has on each of its nodes."""
-    details = _ask(["scontrol", "--details", "--oneliner", "show", "job", os.environ["SLURM_JOB_ID"]], timeout)
+def allocated_gpus(timeout: float, job: str = "") -> dict[str, int]:
+    """How many GPUs a job has on each of its nodes. The default is the current job."""
+    details = ask(["scontrol", "--details", "--oneliner", "show", "job", job or os.environ["SLURM_JOB_ID"]], timeout)
     return {node: _gpus(gres) for nodes, gres in _ALLOCATED.findall(details) for node in hostlist.expand([nodes])}
 
 
 def hides_unallocated_gpus(timeout: float) -> bool:
-    return bool(re.search(r"(?im)^ConstrainDevices\s*=\s*yes", _ask(["scontrol", "show", "config"], timeout)))
+    return bool(re.search(r"(?im)^ConstrainDevices\s*=\s*yes", ask(["scontrol", "show", "config"], timeout)))
 
 
 def _gpus(gres: str) -> int:
@@ -99,9 +99,9 @@ def _gpus(gres: str) -> int:
     return sum(int(plain or counted) for plain, counted in _GPUS.findall(gres))
 
 
-def _ask(command: list[str], timeout: float) -> str:
-    # These variables would change what sinfo lists, or how.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("SINFO_")}
+def ask(command: list[str], timeout: float) -> str:
+    # These variables would change what the programs list, or how.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SINFO_", "SACCT_"))}
     try:
         result = Programs(64 * MIB).run(command, "", timeout, environment)
     except ProgramError as error:

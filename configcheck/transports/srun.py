@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 # A step inherits these from its job. They would give our one task a share of the node's GPUs, or label its output.
 _LAYOUT = re.compile(r"SLURM_(NTASKS.*|NPROCS|(GPUS|TRES)_PER_TASK|(GPU|TRES)_BIND|LABELIO|STD(IN|OUT|ERR)MODE)")
 _GPU_REQUEST = re.compile(r"SLURM_(GPUS|GPUS_PER_(NODE|SOCKET)|GRES)")
+_TO_FIND_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
 _NO_GPUS_SHOWN = b"No devices were found"
 _NOT_STARTED = re.compile(r"Unable to allocate resources: (?!Invalid|Access|Requested node configuration)")
 _FULL_NODE_SECONDS = 5
@@ -50,10 +51,10 @@ class Srun(CommandTransport):
 class StepsOfThisJob(Srun):
     """Inside an allocation."""
 
-    def __init__(self, root: str, sudo: bool, timeout: float) -> None:
+    def __init__(self, root: str, sudo: bool, timeout: float, job: str = "") -> None:
         super().__init__(root, sudo)
         try:
-            self._gpus = slurm.allocated_gpus(timeout)
+            self._gpus = slurm.allocated_gpus(timeout, job)
         except slurm.SlurmError as error:
             log.info("%s; each step inherits the job's request for GPUs", error)
             self._gpus = {}
@@ -76,6 +77,20 @@ class StepsOfThisJob(Srun):
 
     def _why_no_gpus(self, node: NodeSnapshot) -> str:
         return "the job has no GPU there; ask for some with --gpus-per-node" if self._gpus.get(node.name) == 0 else ""
+
+
+class StepsOfAnotherJob(StepsOfThisJob):
+    """From outside a running job. Only its owner and root may start a step in it."""
+
+    def __init__(self, root: str, sudo: bool, timeout: float, job_on: Mapping[str, str]) -> None:
+        super().__init__(root, sudo, timeout, next(iter(job_on.values())))
+        self._job_on = job_on
+
+    def _srun(self, node: NodeSnapshot, *options: str) -> list[str]:
+        return super()._srun(node, f"--jobid={self._job_on[node.name]}", *options)
+
+    def environment(self) -> Mapping[str, str]:
+        return {name: value for name, value in os.environ.items() if name in _TO_FIND_SLURM or "SLURM_" not in name}
 
 
 class JobsOfOurOwn(Srun):
@@ -132,12 +147,11 @@ class JobsOfOurOwn(Srun):
 
     def environment(self) -> Mapping[str, str]:
         """With --partition this may run inside another job, whose variables would make the probe one of its steps."""
-        kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
         in_job = "SLURM_JOB_ID" in os.environ
         return {
             name: value
             for name, value in os.environ.items()
-            if name in kept
+            if name in _TO_FIND_SLURM
             or not (name.startswith("SLURM_") if in_job else _LAYOUT.fullmatch(name) or _GPU_REQUEST.fullmatch(name))
         }
 

@@ -28,7 +28,12 @@ def render_snapshot(snapshot: Snapshot, form: str, everything: bool = True) -> s
     """Without `everything`, the table only counts the many sysctls and module parameters on which all nodes agree."""
     agents = snapshot.agents
     if form == "json":
-        return documents.json_document({"time": snapshot.time}, (node.to_dict() for node in snapshot.nodes), agents)
+        head = {
+            key: value
+            for key, value in Snapshot([], snapshot.time, notes=snapshot.notes).to_dict().items()
+            if key != "nodes"
+        }
+        return documents.json_document(head, (node.to_dict() for node in snapshot.nodes), agents)
     if form == "prometheus":
         from configcheck.views.metrics import age_metrics, exposition, fact_metrics
 

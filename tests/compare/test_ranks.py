@@ -56,7 +56,7 @@ def test_one_image_under_several_digests_is_no_difference(cluster, kube, write):
     for number, (name, image_id, status) in enumerate(pods):
         cluster.add_node(f"gpu-{number}", status=status)
         cluster.add_workload(f"gpu-{number}", f"trainer-{number}", image_name=name, image_id=image_id)
-    result = kube("diff", "--all", "--peers", "--only=imageDigest")
+    result = kube("diff", "--all", "--peers", "--only=imageDigest", "--golden", write(f"facts: {{imageDigest: '{A}'}}"))
     assert (result.code, result.statuses("imageDigest")) == (0, {"match"})
 
 

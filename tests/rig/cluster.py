@@ -286,6 +286,7 @@ class Cluster:
                 options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
                 self.api("DELETE", f"/{group}/namespaces/{namespace}/{plural}", options)
         kubelet = self.kubelet
+        kubelet.logs, kubelet.previous_logs = {}, {}
         kubelet.execs, kubelet.probe_pods, kubelet.images, kubelet.silent_nodes, kubelet.on_exec = (
             [],
             [],

@@ -70,6 +70,8 @@ class Kubelet:
         """By (namespace, pod, container)."""
         self.pods = {}
         self.logs = {}
+        """By pod, as `previous_logs` is."""
+        self.previous_logs = {}
         self.execs = []
         self.probe_pods = []
         self.silent_nodes = set()
@@ -125,9 +127,14 @@ class Kubelet:
         await asyncio.to_thread(self.cluster.set_pod_status, pod, phase, state)
 
     def _logs(self, connection, request):
-        if request.path.startswith("/containerLogs/"):
-            return connection.respond(200, self.logs.get(request.path.split("/")[3], b"").decode(errors="replace"))
-        return None
+        url = urlsplit(request.path)
+        if not url.path.startswith("/containerLogs/"):
+            return None
+        pod = url.path.split("/")[3]
+        log = self.previous_logs.get(pod) if "previous=true" in url.query else self.logs.get(pod, b"")
+        if log is None:
+            return connection.respond(400, f'previous terminated container in pod "{pod}" not found')
+        return connection.respond(200, log.decode(errors="replace"))
 
     async def _exec(self, connection):
         url = urlsplit(connection.request.path)

@@ -32,7 +32,7 @@ class _Kubernetes(Live):
 
     def observe(self, selected: Selected, wanted: Wanted, progress: Progress | None = None) -> Snapshot:
         for node in selected.nodes:
-            if selected.kube_nodes[node.name].not_ready:
+            if (known := selected.kube_nodes.get(node.name)) and known.not_ready:
                 node.error = "the node is NotReady"
         return super().observe(selected, wanted, progress)
 

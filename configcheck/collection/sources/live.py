@@ -1,5 +1,6 @@
 """What the sources of each `--via` share: they find the nodes, and then follow their ways to read them."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,12 +12,17 @@ from configcheck.collection.sources.base import Selected, Source
 from configcheck.collection.ways.route import Survey, Way, follow
 from configcheck.defaults import PARALLEL
 from configcheck.errors import ConfigcheckError
+from configcheck.kube.api_error import ApiError
 from configcheck.kube.nodes import Node, check_names, list_nodes, named_nodes
 from configcheck.kube.workloads import list_workloads, nodes_with_gpu_pods
 from configcheck.model.snapshot import NodeSnapshot, Snapshot, timestamp
 from configcheck.parsers.base import Wanted
 from configcheck.selectors import hostlist
 from configcheck.selectors.labels import selects
+
+log = logging.getLogger(__name__)
+
+NODE_IS_GONE = "the node is no longer in the cluster"
 
 
 class Live(Source):
@@ -56,11 +62,28 @@ class Live(Source):
         """The ways to read a node and its workloads, the cheapest first."""
 
     def select(self, may_be_gone: frozenset[str] = frozenset()) -> Selected:
-        names = self._nodes_of_partition() or self.request.names or self._nodes_of_pods()
+        names = self._nodes_of_partition() or self.request.names
+        if self.lists_pods and (of_pods := names if self.request.job else () if names else self._nodes_of_pods()):
+            return self._select_for_pods(of_pods)
         if not (self._needs_node_objects() or (self.targets.all_nodes and not names)):
             return self._selected(names, [NodeSnapshot(name) for name in names or self.own_nodes()])
         objects = self._node_objects(names, may_be_gone)
         return self._selected(names, [NodeSnapshot(node.name, node.labels) for node in objects], objects)
+
+    def _select_for_pods(self, names: Sequence[str]) -> Selected:
+        """A pod's node may be gone, and a pod's owner may have no right to read Nodes."""
+        try:
+            objects = {node.name: node for node in self._node_objects(names, frozenset(names))}
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            log.info("going on without the nodes' labels: %s", error)
+            return self._selected(names, [NodeSnapshot(name) for name in names])
+        nodes = [
+            NodeSnapshot(name, objects[name].labels) if name in objects else NodeSnapshot(name, error=NODE_IS_GONE)
+            for name in names
+        ]
+        return self._selected(names, nodes, list(objects.values()))
 
     def observe(self, selected: Selected, wanted: Wanted, progress: Progress | None = None) -> Snapshot:
         started = timestamp()
@@ -107,6 +130,6 @@ class Live(Source):
     def _nodes_of_pods(self) -> list[str]:
         """With `--pod` and no other target, the nodes are those that run the pods."""
         pods, targets = self.request.pods, self.targets
-        if not (pods and self.lists_pods) or targets.selector or targets.all_nodes:
+        if not pods or targets.selector or targets.all_nodes:
             return []
         return sorted(list_workloads(self.connection.cluster(), (), pods, targets.container, frozenset()))

@@ -19,8 +19,8 @@ class _Login(Live):
     @property
     def lists_pods(self) -> bool:
         targets = self.targets
-        asked = targets.kubeconfig or targets.context or targets.pods or targets.container
-        return bool(asked) or targets.workloads_via == "exec"
+        asked = targets.kubeconfig or targets.context or self.request.pods or targets.container
+        return (bool(asked) and not self.request.slurm_job) or targets.workloads_via == "exec"
 
     def ways(self, survey: Survey) -> list[Way]:
         if self.lists_pods:

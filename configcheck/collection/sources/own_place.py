@@ -113,6 +113,9 @@ class ViaSrun(OwnPlace):
         return with_task_gpus(snapshot, self.request.root, self.targets.timeout)
 
     def _open(self) -> Transport:
-        from configcheck.transports.srun import srun_transport
+        from configcheck.transports.srun import JobsOfOurOwn, StepsOfAnotherJob, srun_transport
 
-        return srun_transport(self.request.root, self.targets.sudo, self.targets.timeout, self.targets.partition)
+        how = (self.request.root, self.targets.sudo, self.targets.timeout)
+        if self.request.steps_of:
+            return StepsOfAnotherJob(*how, self.request.steps_of)
+        return JobsOfOurOwn(*how, None) if self.request.job else srun_transport(*how, self.targets.partition)

@@ -63,6 +63,8 @@ class AgentSnapshot(Way):
         """Or why there is none."""
         if not (entry := self._published.pop(name, None)):
             return f"no agent has published a snapshot of it in {' or '.join(self._namespaces)} (see --namespace)"
+        if name not in self._survey.kube_nodes:
+            return "its Node may not be read, so it is not known whether the agent's snapshot is of this boot"
         problem = entry.problem(self._survey.kube_nodes[name], self._cluster.now(), self._survey.targets.max_age)
         snapshot = problem or entry.parse(self._parse_node)
         if isinstance(snapshot, str):

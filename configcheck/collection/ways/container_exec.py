@@ -29,6 +29,8 @@ class ContainerExec(Way):
         jobs = []
         for workload, snapshot in zip(survey.listing.on(node) if visit.may_exec else (), node.workloads, strict=False):
             unread = [parser for parser in survey.workload_parsers if NotShown.of(snapshot.fact(parser.name)).try_exec]
+            if workload.stopped:
+                continue
             if refusal := _refusal(survey.request, workload):
                 snapshot.facts = snapshot.facts | {parser.name: _failed(snapshot, parser, refusal) for parser in unread}
             elif unread or of_node:
@@ -82,7 +84,7 @@ class WithoutHostPod(Way):
             visit.probe_node = visit.probe_workloads = False
             visit.node_facts_by_exec = [parser for parser in survey.node_parsers if parser.same_in_containers]
             node.facts |= {parser.name: Unknown(_NO_HOST_POD) for parser in survey.node_parsers}
-            if all(_refusal(survey.request, workload) for workload in survey.listing.on(node)):
+            if all(workload.stopped or _refusal(survey.request, workload) for workload in survey.listing.on(node)):
                 node.error = _NO_HOST_POD
                 node.workloads = survey.listing.joined(node, [], not_shown(_NO_HOST_POD))
         return []

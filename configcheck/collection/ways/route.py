@@ -28,6 +28,8 @@ class Survey:
         self.wanted = wanted
         self.kube_nodes = selected.kube_nodes
         self.nodes = [node for node in selected.nodes if not node.error]
+        named_by_pods = not (self.request.names or self.targets.selector or self.targets.all_nodes)
+        self._has_lost_nodes_of_pods = named_by_pods and len(self.nodes) < len(selected.nodes)
         of_nodes = parsers_in(Scope.NODE, wanted.facts)
         from_objects = [parser for parser in of_nodes if parser.node_info and self.kube_nodes]
         self.node_parsers = [parser for parser in of_nodes if parser not in from_objects]
@@ -37,7 +39,7 @@ class Survey:
         self._closing = ExitStack()
         for node in selected.nodes:
             node.revision = REVISION
-            for parser in from_objects:
+            for parser in from_objects if node.name in self.kube_nodes else ():
                 node.facts[parser.name] = _from_node_object(self.kube_nodes[node.name].info[parser.node_info])
             if not (self.targets.workloads or node.error):
                 node.ignored = "workloads were left out"
@@ -45,7 +47,7 @@ class Survey:
     def list_pods(self, *, for_node_facts: bool = False) -> None:
         """Gives each node the containers that run there now. Their facts are still missing."""
         if self.workload_parsers or (for_node_facts and self.targets.workloads):
-            self.listing.read(self.nodes, self.wanted)
+            self.listing.read(self.nodes, self.wanted, may_miss=self._has_lost_nodes_of_pods)
             for node in self.nodes:
                 node.workloads, node.unlisted = self.listing.joined(node, [], not_shown("")), self.listing.problem
 

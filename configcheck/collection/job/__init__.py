@@ -1,0 +1,1 @@
+"""`--job`: finds a job's pods or steps, and its logs."""

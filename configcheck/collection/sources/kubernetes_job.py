@@ -1,0 +1,91 @@
+"""`--job [NS/]NAME`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from configcheck.collection.job.pod_logs import PodLog, logs_of, read_logs
+from configcheck.collection.job.pod_notes import is_replaced, notes_on
+from configcheck.collection.job.pods import JobPods, find_job
+from configcheck.collection.request import Request
+from configcheck.collection.scheduler import Progress
+from configcheck.collection.sources.base import Selected
+from configcheck.collection.sources.job import OfJob
+from configcheck.collection.sources.live import NODE_IS_GONE
+from configcheck.errors import ConfigcheckError, NoNodesError
+from configcheck.kube.pod_states import Json
+from configcheck.kube.workloads import Workload, uses_gpus, workloads_in
+from configcheck.logs.joining import with_logs
+from configcheck.logs.reader import LogReader
+from configcheck.model.facts import Fact, Unknown
+from configcheck.model.snapshot import Snapshot, WorkloadSnapshot
+from configcheck.parsers.base import Scope, Wanted
+from configcheck.parsers.registry import parsers_in
+from configcheck.selectors import hostlist
+
+
+class KubernetesJob(OfJob):
+    @property
+    def lists_pods(self) -> bool:
+        return True
+
+    @cached_property
+    def _job(self) -> JobPods:
+        if self.targets.via in ("local", "srun"):
+            raise ConfigcheckError(
+                f'--via {self.targets.via} cannot reach pods, and "{self.request.job}" is no Slurm job ID'
+            )
+        return find_job(self.connection.cluster(), self.request.job)
+
+    @cached_property
+    def _newest(self) -> str:
+        return max(str(pod["metadata"]["creationTimestamp"]) for pod in self._job.pods)
+
+    @cached_property
+    def _ranks(self) -> list[Workload]:
+        """A launcher or a head that asks for no GPU is no rank, unless no pod of the job asks for one."""
+        pods, container = self._job.pods, self.targets.container
+        if container and not any(each["name"] == container for pod in pods for each in pod["spec"]["containers"]):
+            raise ConfigcheckError(f'no pod of {self._job.title} has a container "{container}"')
+        with_gpus = [pod for pod in pods if container or any(map(uses_gpus, pod["spec"]["containers"]))]
+        return [each for pod in with_gpus or pods for each in workloads_in(pod, container, frozenset(), is_named=True)]
+
+    def _request_for_nodes(self) -> Request:
+        if not self._ranks:
+            why = "".join(f" {note.text}" for note in notes_on(self._job.pods, self._newest, ())[:2])
+            raise NoNodesError(f"no rank of {self._job.title} has a node, so there is nothing to read.{why}")
+        names = sorted({each.node for each in self._ranks}, key=hostlist.natural_order)
+        pods = sorted({f"{each.container.namespace}/{each.container.pod}" for each in self._ranks})
+        return replace(self.request, names=names, pods=pods)
+
+    def observe(self, selected: Selected, wanted: Wanted, progress: Progress | None = None) -> Snapshot:
+        snapshot = self._of_nodes.observe(selected, wanted, progress)
+        gone = {node.name for node in snapshot.nodes if node.error == NODE_IS_GONE}
+        notes = notes_on(self._job.pods, self._newest, gone)
+        if not (self.targets.workloads and (parsers := parsers_in(Scope.WORKLOAD, wanted.facts))):
+            return replace(snapshot, notes=notes)
+        nodes = {node.name: node for node in snapshot.nodes}
+        for rank in self._ranks:  # A node that is gone or NotReady was not asked for its pods.
+            node, name = nodes[rank.node], str(rank.container)
+            if all(workload.name != name for workload in node.workloads):
+                unknown: Fact = Unknown(rank.stopped or node.why_workloads_unknown or "the pod has just been deleted")
+                node.workloads.append(WorkloadSnapshot(name, {each.name: unknown for each in parsers}, rank.job))
+        reader = LogReader()
+        logs = [
+            log for pod in self._job.pods if pod["spec"].get("nodeName") not in (None, *gone) for log in self._logs(pod)
+        ]
+        notes += read_logs(self.connection.cluster(), logs, reader, self.targets.parallel)
+        return with_logs(replace(snapshot, notes=notes), reader)
+
+    @cached_property
+    def _ranks_in(self) -> dict[str, list[str]]:
+        containers: dict[str, list[str]] = {}
+        for rank in self._ranks:
+            containers.setdefault(rank.container.pod, []).append(rank.container.name)
+        return containers
+
+    def _logs(self, pod: Json) -> Iterator[PodLog]:
+        ranks = self._ranks_in.get(pod["metadata"]["name"])
+        others = [] if self.targets.container else [each["name"] for each in pod["spec"]["containers"]]
+        for name in ranks or others:
+            yield from logs_of(pod, name, is_rank=bool(ranks), is_replaced=is_replaced(pod, self._newest))
