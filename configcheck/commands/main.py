@@ -24,6 +24,7 @@ COMMANDS = {
     "probe": "Print the probe as a script, to run on a node with nothing installed.",
     "explain": "Say what NCCL will do in each workload, and why.",
     "gate": "Check whether a job can start on these nodes now.",
+    "trial": "Try the job's own PyTorch and NCCL on all ranks, then start the job.",
     "audit": "Compare nodes, and publish the result in the cluster.",
     "status": "Show what the controller or the last audit found.",
     "history": "Show what changed on nodes, and when.",

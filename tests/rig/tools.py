@@ -70,6 +70,12 @@ def real_nccl(release):
     return folder / "nvidia/nccl/lib/libnccl.so.2"
 
 
+def small_torch():
+    """The programs of conda-forge's PyTorch for CPUs, on the oldest Python that the trial's script supports."""
+    specs = ["python 3.9.*", "pytorch 2.7.1.* cpu_generic*", "importlib-metadata"]  # torchrun needs the last on 3.9.
+    return conda_packages("torch-2.7.1-cpu", specs) / "bin"
+
+
 def missing(what):
     """Outside CI a test may be skipped for what the machine lacks. In CI that is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}; see docs/development.md")

@@ -1,0 +1,36 @@
+"""What a trial costs beside a bare init_process_group and all-reduce. The ranks use Gloo, on loopback."""
+
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measure import Row, measure, within
+from tests.rig import cli, tools
+
+BARE = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.all_reduce(torch.ones(1))
+dist.destroy_process_group()
+"""
+LAUNCHER = """
+pids=
+for rank in $(seq 0 $((WORLD_SIZE - 1))); do
+  RANK=$rank LOCAL_RANK=$rank "$@" &
+  pids="$pids $!"
+done
+for pid in $pids; do wait "$pid" || exit; done
+"""
+
+
+def beside_bare_ranks(folder: Path) -> Iterator[Row]:
+    script = folder / "trial.py"
+    script.write_bytes(subprocess.check_output([cli.PROGRAM, "trial", "--script"]))
+    commands = (["python", "-c", BARE], [cli.PROGRAM, "trial", "--backend=gloo"], ["python", script, "--backend=gloo"])
+    env = {"PATH": f"{tools.small_torch()}:{cli.ENV['PATH']}", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    measure(["python", "-c", "import torch"], runs=1, env=env)  # The first import compiles PyTorch's files.
+    for size in (2, 16):
+        env |= {"WORLD_SIZE": str(size), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(tools.free_port())}
+        bare, full, alone = measure(*(["sh", "-c", LAUNCHER, "sh", *command] for command in commands), env=env)
+        yield within(f"`trial`, {size} ranks", full, bare, 1.3)
+        yield within(f"`trial --script`'s file, {size} ranks", alone, bare, 1.3)
