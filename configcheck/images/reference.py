@@ -46,13 +46,13 @@ def store_of(reference: str) -> Store:
 
 
 def remote_of(reference: str) -> Remote:
+    if os.path.isfile(reference) or os.path.isfile(os.path.join(reference, "oci-layout")):
+        raise Refused("it is a path. Put oci: before a folder, and docker-archive: or oci-archive: before a file")
     reference = reference.strip().removeprefix("docker://")
     host, slash, rest = reference.partition("/")
     if not (slash and (set(host) & set(".:") or host == "localhost" or host != host.lower())):
         host, rest = DOCKER_HUB, reference
     name = _NAME.fullmatch(rest) if len(reference) <= 600 else None
-    if os.path.isfile(reference) or os.path.isfile(os.path.join(reference, "oci-layout")):
-        raise Refused("it is a path. Put oci: before a folder, and docker-archive: or oci-archive: before a file")
     if not name or not _HOST.fullmatch(host):
         raise Refused(f"not an image's name. Write {_FORMS}. A NAME is in lower case, with no https:// and no login")
     host = DOCKER_HUB if host in ("index.docker.io", "registry-1.docker.io") else host

@@ -319,5 +319,10 @@ def test_a_wrong_name_is_refused_and_shows_no_login(reference, refusal):
     assert "hunter" not in message and len(message) < 700
 
 
+def test_a_name_after_docker_is_never_taken_for_a_file(write, monkeypatch):
+    monkeypatch.chdir(write("", "train").parent)
+    assert remote_of("docker://train").repository == "library/train"
+
+
 def test_a_digest_is_shown_and_a_login_is_not():
     assert shown(f"me:hunter2@localhost/a@{DIGEST}\x1b") == f"localhost/a@{DIGEST}\\x1b"

@@ -12,8 +12,7 @@ from tests.rig import tools
 TORCH = "torch==2.14.1"
 
 
-@pytest.fixture(scope="session")
-def torch_packages():
+def fetch_torch():
     """A folder that holds PyTorch and NVIDIA's wheels. REAL_TORCH names another, from pip install --target."""
     if given := os.environ.get("REAL_TORCH"):
         return Path(given)
@@ -24,6 +23,11 @@ def torch_packages():
         subprocess.run([*command, "--target", folder, TORCH], env=os.environ | {"TMPDIR": str(tools.CACHE)}, check=True)
 
     return tools.fetched(TORCH.replace("==", "-"), install)
+
+
+@pytest.fixture(scope="session")
+def torch_packages():
+    return fetch_torch()
 
 
 @pytest.fixture

@@ -36,25 +36,31 @@ def layer(name, write_tar):
 
 
 def debian():
-    return layer("debian", lambda _: ["cat", tools.fetched("base-image", image._bootstrap) / "base.tar"])
+    """With Python, and the C++ library that PyTorch needs."""
+    base = layer("debian", lambda _: ["cat", tools.fetched("base-image", image._bootstrap) / "base.tar"])
+    return [base, installed("libstdc++6")]
 
 
-def rdma_core():
+def installed(*packages):
     """This machine's own packages, as dpkg has installed them."""
 
     def files(_):
-        packages = ["libibverbs1", "ibverbs-providers", "libnl-3-200", "libnl-route-3-200"]
         listed = map(Path, subprocess.check_output(["dpkg", "-L", *packages], text=True).splitlines())
         paths = [path.parent.resolve() / path.name for path in listed if path.is_file()]
         return ["tar", "-cC", "/", *(path.relative_to("/") for path in paths)]
 
-    return layer("rdma-core", files)
+    return layer(packages[0], files)
 
 
-def folder_at(source, place):
-    """`place` is its path in the image, with no slash before it."""
-    command = ["tar", "-cC", source, "--sort=name", "--exclude=__pycache__", f"--transform=s,^[.],{place},S", "."]
-    return layer(f"{source.name}-{hashlib.sha256(place.encode()).hexdigest()[:8]}", lambda _: command)
+def rdma_core():
+    return installed("libibverbs1", "ibverbs-providers", "libnl-3-200", "libnl-route-3-200")
+
+
+def folder_at(source, place, without=()):
+    """`place` is its path in the image, with no slash before it. `without` has patterns of files to leave out."""
+    options = [f"--transform=s,^[.],{place},S", *(f"--exclude={each}" for each in ("__pycache__", *without))]
+    name = f"{source.name}-{hashlib.sha256(repr(options).encode()).hexdigest()[:8]}"
+    return layer(name, lambda _: ["tar", "-cC", source, "--sort=name", *options, "."])
 
 
 def build(folder, layers, *on_top, **options):
