@@ -10,6 +10,7 @@ from configcheck.golden.patterns import TooSlow
 from configcheck.model.facts import Absent, Fact, Found, NotYet, Unknown, readings_of, text_of
 from configcheck.model.image import IMAGE, PlannedImage
 from configcheck.model.impact import Impact
+from configcheck.model.observations import LOG
 from configcheck.model.report import Finding, Status
 from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import NodeSnapshot, WorkloadSnapshot
@@ -53,6 +54,8 @@ def apply_check(name: str, check: Check, node: NodeSnapshot, require_workload: b
                 of_workloads=Scope.NODE not in parsers,
             )
         ]
+    if len(parsers) == 2 and LOG in node.facts and not check.on_node:
+        del parsers[Scope.NODE]  # A log shows the copy that the job loaded, and that is the one which counts.
     places: list[tuple[Parser, str | None, Fact]] = []
     others: list[Finding] = []
     if parser := parsers.get(Scope.NODE):

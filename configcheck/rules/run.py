@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from configcheck.model.evidence import DamagedSnapshot
+from configcheck.model.observations import LOG
 from configcheck.model.report import Finding, Status
 from configcheck.model.snapshot import NodeSnapshot, WorkloadSnapshot
 from configcheck.parsers.registry import added_in
@@ -25,7 +26,8 @@ def run_rule(rule: Rule, node: NodeSnapshot, level: str | None) -> list[Finding]
     if rule.since > node.revision and not (level or rule.on_request):
         newer = (each for each in node.workloads if rule.reads_workloads and rule.since <= node.revision_of(each))
         fired = [finding for workload in newer for finding in _outcome(rule, node, workload, level, gaps)]
-        fired = [finding for finding in fired if finding.status in (Status.DRIFT, Status.WARN)]
+        if LOG not in facts_needed(rule):  # Another rule may only lack a fact that is newer than the node.
+            fired = [finding for finding in fired if finding.status in (Status.DRIFT, Status.WARN)]
         return fired or [_skipped(rule, "the snapshot or the agent is older than this rule", gaps)]
     own = _outcome(rule, node, None, level, gaps)
     in_workloads = [
@@ -34,7 +36,8 @@ def run_rule(rule: Rule, node: NodeSnapshot, level: str | None) -> list[Finding]
         for finding in _outcome(rule, node, workload, level, gaps)
     ]
     if not own and not in_workloads:
-        reason = f"{gaps.not_held[0]} was not collected" if gaps.not_held else "it does not apply here"
+        lacking = "is not in the log" if LOG in node.facts else "was not collected"
+        reason = f"{gaps.not_held[0]} {lacking}" if gaps.not_held else "it does not apply here"
         return [_skipped(rule, reason, gaps)]
     findings = list(dict.fromkeys([*own, *in_workloads]))
     return [finding for finding in findings if finding.status is not Status.MATCH] or findings[:1]
@@ -61,6 +64,8 @@ def _outcome(
     if gaps.unknown and not any(finding.status in (Status.DRIFT, Status.UNKNOWN) for finding in findings):
         fix = f"Fix the error above, or leave this check out with --skip {rule.finding_name}."
         findings.append(rule.fired(min(gaps.unknown), status=Status.UNKNOWN, fix=fix))
+    if LOG in node.facts and LOG not in needs and not level:  # Most rules ask for more than any log holds.
+        findings = [finding for finding in findings if finding.status is not Status.UNKNOWN]
     all_gaps.read_workloads |= gaps.read_workloads
     if gaps.read_workloads and not workload:
         findings = [replace(finding, of_workloads=True) for finding in findings]
