@@ -26,6 +26,7 @@ from configcheck.golden.keeping import Earlier
 from configcheck.golden.loader import load_goldens
 from configcheck.golden.model import GoldenSet
 from configcheck.golden.sources import MAX_GOLDEN_BYTES, is_built_in
+from configcheck.logs.facts import as_logged
 from configcheck.model.report import Verdict
 from configcheck.model.snapshot import NodeSnapshot
 from configcheck.nccl.decide import with_choices
@@ -72,7 +73,7 @@ def update(
         if wanted.facts & taken.OF_ADAPTERS:
             wanted |= wanting(taken.READS)
         wanted |= replace(named := wanting(names_to_add(selection)), named=named.facts, needs_workloads=True)
-        snapshot = with_choices(fleet.source.observe(selected, wanted, progress))
+        snapshot = as_logged(with_choices(fleet.source.observe(selected, wanted, progress)))
         for index, nodes in _by_golden(before, snapshot.nodes, outcome).items():
             change = Update(before.goldens[index], documents[places[index]], selection, outcome, keep_old=keep_old)
             documents[places[index]] = change.accept(nodes, datetime.now(UTC).date())

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 from configcheck.collection.targets import Stored
 from configcheck.errors import ConfigcheckError
-from configcheck.model.snapshot import Snapshot
+from configcheck.model.facts import Found
+from configcheck.model.observations import LOG
+from configcheck.model.snapshot import NodeSnapshot, Snapshot
 from configcheck.model.snapshot_file import MAX_SNAPSHOT_BYTES, parse_snapshot
 from configcheck.probe.saved import is_probe_output
 from configcheck.text.files import MIB, chunks_of, joined, refuse_above
@@ -78,7 +80,9 @@ class _Files:
         if self._unusable:
             log.warning("no line of NCCL's is in %s", hostlist.readable(self._unusable, 200))
         if not (snapshot := with_logs(snapshot, self._reader)).nodes:
-            raise ConfigcheckError(f"no whole line of NCCL's names a host. {_WHAT_TO_GIVE}")
+            if not any(note.is_fault for note in snapshot.notes):
+                raise ConfigcheckError(f"no whole line of NCCL's names a host. {_WHAT_TO_GIVE}")
+            snapshot.nodes = [NodeSnapshot("trial", facts={LOG: Found("it failed before NCCL started")})]
         return snapshot
 
     def _read(self, path: str) -> Snapshot | None:

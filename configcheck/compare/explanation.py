@@ -14,8 +14,9 @@ from configcheck.logs.facts import as_logged, choice_of, logged_choices
 from configcheck.logs.record import LogRecord
 from configcheck.model.explanation import NOT_IN_LOG, Explanation, Prediction, WorkloadGroup, WorkloadRef
 from configcheck.model.facts import Absent, Fact, Found, Unknown, text_of
+from configcheck.model.observations import LOG
 from configcheck.model.report import Finding, Status
-from configcheck.model.snapshot import Snapshot, WorkloadSnapshot
+from configcheck.model.snapshot import Holder, NodeSnapshot, Snapshot, WorkloadSnapshot
 from configcheck.nccl.outcome import NONE, Choice, DataPath, DataPaths
 from configcheck.parsers.datapath.facts import NcclDataPath
 from configcheck.parsers.launch.gloo import GlooInterface
@@ -53,7 +54,7 @@ def fold_workloads(snapshot: Snapshot, rules: Sequence[Rule]) -> Explanation:
     idle = {
         node.name: node.ignored or node.why_workloads_unknown or "no GPU workload runs there"
         for node in snapshot.nodes
-        if not node.workloads and node.name not in unread
+        if not node.workloads and node.name not in unread and (node.ignored or LOG not in node.facts)
     }
     largest_first = sorted(groups.values(), key=lambda group: -len(group.workloads))
     return Explanation(largest_first, unread, idle, snapshot.time, snapshot.agents, opening_of(snapshot, largest_first))
@@ -64,11 +65,24 @@ def _findings(snapshot: Snapshot, rules: Sequence[Rule]) -> dict[tuple[str, str 
     questions = [Question(rule.finding_name, facts_needed(rule), partial(run_rule, rule, level=None)) for rule in rules]
     alike = AlikeNodes(snapshot.nodes)
     findings: dict[tuple[str, str | None], list[Finding]] = defaultdict(list)
+    of_logs: dict[str, list[Finding]] = {}
     for node in snapshot.nodes:
-        for finding in alike.ask(questions, node):
+        if LOG not in node.facts:
+            answers = alike.ask(questions, node)
+        else:
+            key = _values_in(node)
+            answers = of_logs[key] = of_logs.get(key) or alike.ask(questions, node)
+        for finding in answers:
             if finding.status in (Status.DRIFT, Status.WARN):
                 findings[node.name, finding.workload].append(replace(finding, workload=None))
     return findings
+
+
+def _values_in(node: NodeSnapshot) -> str:
+    """Each fact from a log has a line of its own, so no two hosts share one. Here the line makes no difference."""
+    holders: list[Holder] = [node, *node.workloads]
+    values = [[(name, getattr(fact, "value", fact.status)) for name, fact in each.facts.items()] for each in holders]
+    return repr((values, [workload.name for workload in node.workloads]))
 
 
 def _choices_of_pytorch(workload: WorkloadSnapshot) -> dict[str, Prediction]:

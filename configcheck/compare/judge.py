@@ -9,7 +9,7 @@ from configcheck.compare.alike import AlikeNodes
 from configcheck.compare.declared import declared_questions
 from configcheck.compare.golden import golden_questions
 from configcheck.compare.history import GONE, History
-from configcheck.compare.logged import as_peers, has_logs, lenient
+from configcheck.compare.logged import Leniency, as_peers, has_logs
 from configcheck.compare.other_vendors import without_nvidia_advice
 from configcheck.compare.peers import against_peers
 from configcheck.compare.policy import GPU_FACTS, Policy
@@ -70,21 +70,26 @@ _NO_NETWORK_IN_LOG = Finding(
 def judge(snapshot: Snapshot, policy: Policy, today: date) -> Report:
     nodes, selection = snapshot.nodes, policy.selection
     goldens = policy.goldens_for(nodes)
-    among_peers = _among_peers(nodes, policy) if policy.peers else {}
-    earlier = {node.name: node for node in policy.earlier.nodes} if policy.earlier else {}
+    compared, leniency = [*nodes, *(policy.earlier.nodes if policy.earlier else ())], None
+    if (policy.peers or policy.earlier) and has_logs(compared):
+        leniency = Leniency(compared := as_peers(compared))
+    among_peers = against_peers(compared[: len(nodes)], policy.group_by, selection) if policy.peers else {}
+    earlier = {node.name: node for node in compared[len(nodes) :]}
     history, alike = History(selection), AlikeNodes(nodes)
     questions: dict[tuple[object, ...], list[Question]] = {}
     causes = {r.finding_name: {f"rule.{name}" for name in r.explained_by} for r in policy.rules if r.explained_by}
     scales = {id(golden): Scale.of(golden, policy.fail_on) for golden in {id(g): g for g in goldens}.values()}
     reports = []
-    for node, golden in zip(nodes, goldens, strict=True):
+    for node, comparable, golden in zip(nodes, compared[: len(nodes)], goldens, strict=True):
         own_waivers = [waiver for waiver in golden.waivers if waiver.is_for(node)] if golden else []
         waivers = [waiver for waiver in own_waivers if waiver.expires >= today]
         findings = [Finding("node", Status.UNKNOWN, hint=_NODE_FIX, reason=node.error)] if node.error else []
         if policy.peers:
             findings += _answered("peers", among_peers.get(node.name, []), node, policy)
         if policy.earlier:
-            findings += _answered("against", history.changes(earlier.pop(node.name, None), node), node, policy)
+            findings += _answered("against", history.changes(earlier.pop(node.name, None), comparable), node, policy)
+        if leniency:
+            findings = [leniency.applied(node.name, finding) for finding in findings]
         findings = scales[id(golden)].weigh(findings)
         declared = policy.declarations_for(node)
         if not (asked := questions.get(key := (id(golden), declared, *map(id, waivers)))):
@@ -100,13 +105,6 @@ def judge(snapshot: Snapshot, policy: Policy, today: date) -> Report:
     reports += [NodeReport(name, [GONE]) for name in earlier]
     _refuse_an_empty_run(reports, policy)
     return Report(reports, snapshot.time)
-
-
-def _among_peers(nodes: list[NodeSnapshot], policy: Policy) -> dict[str, list[Finding]]:
-    if not has_logs(nodes):
-        return against_peers(nodes, policy.group_by, policy.selection)
-    nodes = as_peers(nodes)
-    return lenient(against_peers(nodes, policy.group_by, policy.selection), nodes)
 
 
 def _questions(

@@ -1,4 +1,4 @@
-"""Peers among workloads of which a log shows only a part. A line that is missing is no difference."""
+"""Peers and history for workloads of which a log shows only a part. A line that is missing is no difference."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -30,28 +30,29 @@ def as_peers(nodes: list[NodeSnapshot]) -> list[NodeSnapshot]:
     return [replace(node, workloads=[changed.get(id(each), each) for each in node.workloads]) for node in nodes]
 
 
-def lenient(findings: dict[str, list[Finding]], nodes: list[NodeSnapshot]) -> dict[str, list[Finding]]:
+class Leniency:
     """Healthy logs leave much out: up to NCCL 2.21, only rank 0 prints its release. Where all that show a fact agree,
     it is not compared. The transport, and a setting that only some logs show, must still be seen.
     """
-    groups: dict[tuple[str, str | None], Sequence[Holder]] = {(n.name, None): nodes for n in nodes if LOG in n.facts}
-    places = {id(workload): node.name for node in nodes for workload in node.workloads}
-    groups |= {(places[id(each)], each.name): job for job in _jobs_with_logs(nodes) for each in job}
-    answers: dict[tuple[int, str], bool] = {}
 
-    def judged(node: str, finding: Finding) -> Finding:
-        if finding.status is not Status.UNKNOWN or not (group := groups.get((node, finding.workload))):
+    def __init__(self, nodes: list[NodeSnapshot]) -> None:
+        places = {id(workload): node.name for node in nodes for workload in node.workloads}
+        self._groups: dict[tuple[str, str | None], Sequence[Holder]] = {}
+        self._groups |= {(node.name, None): nodes for node in nodes if LOG in node.facts}
+        self._groups |= {(places[id(each)], each.name): job for job in _jobs_with_logs(nodes) for each in job}
+        self._answers: dict[tuple[int, str], bool] = {}
+
+    def applied(self, node: str, finding: Finding) -> Finding:
+        if finding.status is not Status.UNKNOWN or not (group := self._groups.get((node, finding.workload))):
             return finding
-        if (key := (id(group), finding.fact)) not in answers:
-            answers[key] = _may_be_missing(finding.fact, group)
-        return Finding(finding.fact, Status.SKIPPED, finding.workload, reason=_AGREE) if answers[key] else finding
-
-    return {node: [judged(node, finding) for finding in own] for node, own in findings.items()}
+        if (key := (id(group), finding.fact)) not in self._answers:
+            self._answers[key] = _may_be_missing(finding.fact, group)
+        return Finding(finding.fact, Status.SKIPPED, finding.workload, reason=_AGREE) if self._answers[key] else finding
 
 
 def _may_be_missing(name: str, group: Sequence[Holder]) -> bool:
     family, _, key = name.partition(".")
-    if name in (NcclTransport.name, "peers", "workloads"):
+    if name in (NcclTransport.name, "peers", "against", "workloads", "node"):
         return False
     if any(LOG not in each.facts and isinstance(fact_of(each, name), Unknown) for each in group):
         return False  # Something else than a log could not be read.
@@ -79,8 +80,13 @@ def _comparable(job: list[WorkloadSnapshot]) -> Iterator[WorkloadSnapshot]:
     roles = {str(fact.value): fact.details for fact in interfaces if isinstance(fact, Found) and fact.details}
     for workload in job:
         facts = dict(workload.facts)
-        if SETTINGS in facts or LOG in facts:
-            facts[SETTINGS] = _with_unread(workload.fact(SETTINGS), names if _is_only_logged(workload) else only_logged)
+        if names and _is_only_logged(workload):
+            settings = workload.fact(SETTINGS)
+            facts[SETTINGS] = _with_unread(
+                settings if isinstance(settings, Found) else Found(values_of(settings)), names
+            )
+        elif SETTINGS in facts:
+            facts[SETTINGS] = _with_unread(facts[SETTINGS], only_logged)
         if says_how and isinstance(way := facts.get(GpuDirectRdma.name), Unknown):
             facts[GpuDirectRdma.name] = Unknown(way.reason)
         if roles and isinstance(interface := facts.get(NcclInterface.name), Found) and _is_only_logged(workload):

@@ -39,28 +39,30 @@ class _Found(NamedTuple):
     """Whatever its line, the others of its weight wait for it."""
 
 
-def diagnose(run: Sequence[Process], finished: Set[str], may_lack_lines: bool) -> Iterator[tuple[Process, Fault]]:
-    """`finished` are the communicators in which some rank finished starting."""
+def diagnose(run: Sequence[Process], may_lack_lines: bool) -> Iterator[tuple[Process, Fault]]:
     found = [each for process in run for each in _of_messages(process)]
     found = [*_with_other_ends(found, run), *_of_networks(run)]
     if not may_lack_lines:
         failed = {each.process for each in found if each.fault.weight in (Weight.FAILS, Weight.LOST_PEER)}
-        found += (each for each in _unfinished(run, finished) if each.process not in failed)
+        found += (each for each in _unfinished(run) if each.process not in failed)
     is_timed = all(each.time for each in found if each.fault.quote)
     found.sort(key=lambda each: (not each.is_first, each.time if is_timed else "", each.line))
     has_cause = any(each.fault.weight is Weight.FAILS for each in found)
     for order, (process, fault, line, *_) in enumerate(found):
         if has_cause and fault.weight in (Weight.LOST_PEER, Weight.UNFINISHED):
             fault = replace(fault, weight=Weight.FOLLOWS, fix="Fix the first fault, which another finding names.")
-        yield process, replace(fault, source=process.source(line), order=order, is_earlier=process.is_earlier)
+        yield (
+            process,
+            replace(fault, source=fault.source or process.source(line), order=order, is_earlier=process.is_earlier),
+        )
 
 
-def cause_of_fallback(process: Process) -> tuple[str, str, int] | None:
-    """Why it has no fast network, the fix, and the line. The table has the most telling causes first."""
+def cause_of_fallback(process: Process, of_plugin: bool = False) -> tuple[str, str, str] | None:
+    """Why it has no fast network, the fix, and the source. The table has the most telling causes first."""
     heard = {each.message: each for each in process.heard.values()}
     for row in all_messages():
-        if row.role is Role.FALLBACK and row in heard:
-            return _filled(row.means, heard[row]), row.fix, heard[row].line
+        if row.role is Role.FALLBACK and row in heard and (row.of_plugin or not of_plugin):
+            return _filled(row.means, heard[row]), row.fix, process.source(heard[row].line, heard[row].origin)
     return None
 
 
@@ -75,6 +77,8 @@ def _of_messages(process: Process) -> Iterator[_Found]:
     in_order = sorted(process.heard.values(), key=lambda each: (_role(each) is Role.ECHO, each.line))
     for heard in in_order:
         role, row = _role(heard), heard.message
+        if role in (Role.FAILS, Role.LOSES_PEER) and not heard.origin and heard.line < process.went_on_at:
+            role = Role.SUSPECT  # NCCL also warns when it only tries whether something works.
         is_failure = role in (Role.FAILS, Role.LOSES_PEER, Role.ECHO)
         if role not in _WEIGHTS or (is_failure and has_failed):
             continue
@@ -87,7 +91,12 @@ def _of_messages(process: Process) -> Iterator[_Found]:
         weight = _WEIGHTS[role]
         if heard.is_unplaced:
             text, weight = f"{text} (the line names no host)", Weight.SUSPECT if is_failure else weight
-        yield _Found(process, Fault(weight, text, fix, heard.text, is_known=bool(row)), heard.line, heard.time)
+        yield _Found(
+            process,
+            Fault(weight, text, fix, heard.text, process.source(heard.line, heard.origin), is_known=bool(row)),
+            heard.line,
+            heard.time,
+        )
 
 
 def _role(heard: Heard) -> Role:
@@ -131,7 +140,7 @@ def _of_networks(run: Sequence[Process]) -> Iterator[_Found]:
             yield _Found(process, Fault(Weight.SUSPECT, text, fix), process.told[Topic.INTERFACE][1])
         if process.value(Topic.NETWORK) != Transport.SOCKET:
             continue
-        why, fix, line = cause_of_fallback(process) or ("", _TCP_FIX, process.told[Topic.NETWORK][1])
+        why, fix, source = cause_of_fallback(process) or ("", _TCP_FIX, "")
         text = "NCCL uses TCP (Socket)" + (f", because {why}" if why else "")
         if fast:
             fault = Fault(Weight.FAILS, f"{text}. Other ranks use {listed(fast)}, and the two cannot connect", fix)
@@ -139,7 +148,7 @@ def _of_networks(run: Sequence[Process]) -> Iterator[_Found]:
             fault = Fault(Weight.LOSES_NETWORK, f"{text}, though NCCL_IB_HCA asks for RDMA", fix)
         else:
             fault = Fault(Weight.MAY_HURT, text, fix)
-        yield _Found(process, replace(fault, is_on_tcp=True), line)
+        yield _Found(process, replace(fault, source=source, is_on_tcp=True), process.told[Topic.NETWORK][1])
 
 
 def _spanning(run: Sequence[Process]) -> list[Process]:
@@ -161,7 +170,8 @@ def _is_alone(process: Process) -> bool:
     return bool(process.first_step and process.first_step.size == 1)
 
 
-def _unfinished(run: Sequence[Process], finished: Set[str]) -> Iterator[_Found]:
+def _unfinished(run: Sequence[Process]) -> Iterator[_Found]:
+    finished = {identity for process in run for identity in process.finished}
     waiting = defaultdict(list)
     for process in run:
         for step, line in process.open.values():

@@ -38,6 +38,8 @@ _FACTS = {
     "gpu_direct": GpuDirectRdma.name,
 }
 """By the field of DataPath."""
+FACTS = frozenset({*_FACTS.values(), WorkloadPluginVersion.name, OfiNcclVersion.name, SETTINGS})
+"""All that a log can show of a workload."""
 _PRINTED_BY_NAME = ("NCCL_NET_GDR_LEVEL", "NCCL_P2P_LEVEL")
 """NCCL prints a level's name, even if it was given as a number or by another setting (src/graph/paths.cc)."""
 _OF_INTERFACE = (
@@ -129,7 +131,8 @@ def _as_logged(workload: WorkloadSnapshot) -> WorkloadSnapshot:
                 continue  # The prediction holds, and may tell more than the log.
             facts[name] = _combined(said, _fact)
             refuted.add(field)
-            if known and not {_alike(each.value) for each in said} <= set(map(_alike, known)):
+            follows = field in ("adapters", "gpu_direct") and "transport" in refuted
+            if known and not follows and not {_alike(each.value) for each in said} <= set(map(_alike, known)):
                 surprises.append(_surprise(name, said, " / ".join(sorted(known))))
     for name, fact in _plugin_facts(record):
         if isinstance(facts.get(name, Unknown()), Unknown):

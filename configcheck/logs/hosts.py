@@ -16,7 +16,10 @@ def sort_out(streams: Sequence[Stream]) -> None:
     _mend_names(streams)
     for stream in streams:
         _mark_earlier_runs(stream.processes)
-        _give_out_loose_lines(stream)
+    everyone = [process for stream in streams for process in stream.processes]
+    for stream in streams:
+        # libibverbs writes to stderr, which Slurm may put in another file than NCCL's lines.
+        _give_out_loose_lines(stream, stream.processes or ([] if stream.node else everyone))
 
 
 def _mend_names(streams: Sequence[Stream]) -> None:
@@ -93,7 +96,7 @@ def _mark_earlier_runs(processes: list[Process]) -> None:
     """A process is of an earlier run if another took its GPU and its rank after its last line."""
     newest: dict[tuple[str, str, object], int] = {}
     for process in processes:
-        if Topic.NETWORK in process.told:
+        if process.went_on_at:
             for rank in (process.first_step.rank if process.first_step else None, "any"):
                 newest[process.host, process.device, rank] = process.first_line
     for process in processes:
@@ -108,18 +111,18 @@ def _mark_earlier_runs(processes: list[Process]) -> None:
         process.is_earlier |= identity in ended
 
 
-def _give_out_loose_lines(stream: Stream) -> None:
+def _give_out_loose_lines(stream: Stream, processes: list[Process]) -> None:
     by_label = defaultdict(list)
-    for process in stream.processes:
+    for process in processes if stream.loose else ():
         by_label[process.label].append(process)
     has_one_version = len({line.version for line in stream.loose.values()} - {""}) == 1
     for line in stream.loose.values():
-        candidates = by_label.get(line.label) or stream.processes
-        if line.version:
+        candidates = by_label.get(line.label) or processes
+        if line.version and stream.processes:
             for process in _printers_of_version(line, candidates, has_one_version):
                 process.told.setdefault(Topic.VERSION, (line.version, line.heard.line))
         elif message := line.heard.message:
-            heard = line.heard._replace(is_unplaced=not _on_one_host(candidates))
+            heard = line.heard._replace(origin=stream.origin, is_unplaced=not _on_one_host(candidates))
             for process in _hearers(candidates, message.role):
                 process.heard.setdefault(message, heard)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from configcheck.logs.diagnosis import cause_of_fallback, diagnose
 from configcheck.logs.hosts import sort_out
 from configcheck.logs.reader import LogReader, Process, Stream
-from configcheck.logs.record import Fault, LogRecord, Said, Topic
+from configcheck.logs.record import NO_PLUGIN, Fault, LogRecord, Said, Topic
 from configcheck.model.facts import PROCESS, Fact, Found, Subject, combine
 from configcheck.model.observations import LOG
 from configcheck.model.snapshot import LOG_WORKLOAD, REVISION, NodeSnapshot, Note, Snapshot, WorkloadSnapshot
@@ -38,14 +38,14 @@ def with_logs(snapshot: Snapshot, reader: LogReader) -> Snapshot:
     faults = defaultdict(list)
     for is_earlier in (False, True):
         run = [process for process in everyone if process.is_earlier == is_earlier]
-        for process, fault in diagnose(run, reader.finished, any(stream.drops_repeats for stream in streams)):
+        for process, fault in diagnose(run, any(stream.drops_repeats for stream in streams)):
             faults[process].append(fault)
     subnet = _shared_subnet(everyone)
     nodes = {node.name: replace(node, facts=dict(node.facts), workloads=[*node.workloads]) for node in snapshot.nodes}
     for (name, workload), processes in places.items():
         record = _record(processes, [fault for process in processes for fault in faults[process]], subnet)
         _add(nodes.setdefault(name, NodeSnapshot(name)), workload, record)
-    return replace(snapshot, nodes=list(nodes.values()), notes=[*snapshot.notes, *_silent(streams)])
+    return replace(snapshot, nodes=list(nodes.values()), notes=[*snapshot.notes, *_notes(streams)])
 
 
 class _Directory:
@@ -105,10 +105,10 @@ def _said(topic: str, value: str, tellers: list[Process], is_mixed: bool, subnet
     first = tellers[0]
     pids = ",".join(dict.fromkeys(process.pid for process in tellers)) if is_mixed else ""
     said = Said(topic, value, first.source(first.told[topic][1]), pids=pids)
-    if (topic, value) == (Topic.NETWORK, Transport.SOCKET):
+    if (topic, value) in ((Topic.NETWORK, Transport.SOCKET), (Topic.PLUGIN, NO_PLUGIN)):
         for process in tellers:
-            if cause := cause_of_fallback(process):
-                return replace(said, why=cause[0], why_source=process.source(cause[2]))
+            if cause := cause_of_fallback(process, of_plugin=topic == Topic.PLUGIN):
+                return replace(said, why=cause[0], why_source=cause[2])
     return replace(said, alike=f"an interface in {subnet}") if topic == Topic.INTERFACE and subnet else said
 
 
@@ -135,8 +135,10 @@ def _add(node: NodeSnapshot, name: str, record: LogRecord) -> None:
     node.workloads.append(WorkloadSnapshot(name, observed, job=LOG_WORKLOAD))
 
 
-def _silent(streams: list[Stream]) -> Iterator[Note]:
-    if streams and not any(stream.processes for stream in streams):
+def _notes(streams: list[Stream]) -> Iterator[Note]:
+    if failures := dict.fromkeys(text for stream in streams for text in stream.trial_failures):
+        yield from (Note(text, is_fault=True) for text in failures)
+    elif streams and not any(stream.processes for stream in streams):
         yield Note("No log has a line of NCCL's.", TURN_ON_THE_LOG)
-    elif silent := [stream.origin for stream in streams if not stream.processes]:
+    elif silent := [stream.origin for stream in streams if not (stream.processes or stream.loose)]:
         yield Note(f"No line of NCCL's is in {hostlist.readable(silent, 200)}.")

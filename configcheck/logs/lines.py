@@ -5,28 +5,33 @@ log shippers wrap it in JSON.
 """
 
 import codecs
-import heapq
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
+TRIAL_FAILED = "configcheck trial: failed "
 _BEFORE, _LENGTH = 700, 2200
 """How far a record can reach on each side of the word NCCL. NCCL cuts its own lines at 2,048 bytes."""
 _BLOCK = 1 << 20
-_READ_IN_FULL, _SAMPLE = 30_000, 100
+_READ_IN_FULL, _SAMPLE = 20_000, 30
 """Most records tell only that a rank is alive, or repeat a channel's way. Of those we read the first few thousand of a
 job, and then a sample of each block."""
+_FLOOD, _MAX_FLOODS = 3000, 64
+"""A warning that has come this often is also only sampled from then on."""
+_FIRST_BLOCKS = 16
 
 _HEADER = re.compile(r"(.*)(?<![\w.-])([\w.-]{1,253}):(\d{1,10}):\d+ +\[(-?\d{1,4})\]", re.ASCII)
 _NEXT_HEADER = re.compile(r"(?<![\w.-])[\w.-]*:\d+:\d+ \[-?\d+\]", re.ASCII)
+_LONG_NUMBER = re.compile(rb"(?<![\w.])(?=[\w.]{3})[A-Za-z_.]*+\d[\w.]*")
 _COLOUR = re.compile(r"(?:\x1b|#033)?\[[\d;]{0,12}m|#01[25]")
 _QUOTE_OR_ESCAPE = re.compile(r'"|\\.')
 _REST_OF_STRING = re.compile(r'(?:[^"\\]|\\[^nr])*')
-_OTHER_LIBRARIES = (b"libibverbs: ", b"libfabric:", b"Libfabric EFA provider is operating")
+_OTHER_LIBRARIES = (b"libibverbs: ", b"libfabric:", b"Libfabric EFA provider is operating", TRIAL_FAILED.encode())
 
 
 class Line(NamedTuple):
@@ -48,53 +53,79 @@ class Scanner:
     """`wanted` are patterns for the texts of INFO records that are always read, and `sampled` for the others."""
 
     def __init__(self, wanted: Sequence[str], sampled: Sequence[str]) -> None:
-        def either(patterns: Sequence[str]) -> str:
-            return re.sub(r"(?<!\\)\((?!\?)|\(\?P<\w+>", "(?:", "|".join(patterns))
-
-        start = r"NCCL (?:version \d|WARN |ATTN |INFO "
-        self._lean = re.compile(rf"{start}(?={either(wanted)}))".encode())
-        self._full = re.compile(rf"{start}(?:(?={either([*wanted, *sampled])})|(?P<other>)))".encode())
+        self._wanted = _either(wanted)
+        self._full = re.compile(
+            rb"NCCL (?:INFO (?:(?=%b)|(?P<other>))|WARN |ATTN |version \d)" % _either([*wanted, *sampled])
+        )
         self._allowance = _READ_IN_FULL
+        self._warnings: Counter[bytes] = Counter()
+        self._floods: list[bytes] = []
+        self._lean = self._lean_pattern()
 
     def lines(self, chunks: Iterable[bytes]) -> Iterator[Line]:
-        kept, start, number = b"", 0, 1
+        kept, start, number, quiet_blocks = b"", 0, 1, -_FIRST_BLOCKS
         for block in chain(_blocks(_as_utf8(chunks)), [b"\n"]):
             data = kept + block
             end = max(data.rfind(b"\n", start) + 1, len(data) - _LENGTH, start)
+            found, has_news = self._records(data, start, end)
+            # A search of every block for the other libraries would double the time. They speak when NCCL does.
+            quiet_blocks = min(quiet_blocks, 0) if has_news or len(block) < _BLOCK else quiet_blocks + 1
+            if quiet_blocks <= 1:
+                found = sorted([*found, *_of_other_libraries(data, start, end)])
             counted = start
-            for at, tells in heapq.merge(self._records(data, start, end), *_of_other_libraries(data, start, end)):
-                number += data.count(b"\n", counted, at)
+            for at, tells in found:
+                number += _line_ends(data[counted:at])
                 counted = at
                 if line := _line_at(data, at, number, tells):
                     yield line
-            number += data.count(b"\n", counted, end)
+            number += _line_ends(data[counted:end])
             start = min(end, _BEFORE)
             kept = data[end - start :]
 
-    def _records(self, data: bytes, start: int, end: int) -> Iterator[tuple[int, bool]]:
-        """Where each begins, and whether its text matters."""
-        self._allowance = max(self._allowance, 0)
-        left = self._allowance + _SAMPLE
-        for match in self._full.finditer(data, start):
-            if match.start() >= end:
-                return
-            yield match.start(), match["other"] is None
-            self._allowance -= 1
-            if not (left := left - 1):
-                rest = (each.start() for each in self._lean.finditer(data, match.end()))
-                yield from ((at, True) for at in rest if at < end)
-                return
+    def _records(self, data: bytes, start: int, end: int) -> tuple[list[tuple[int, bool]], bool]:
+        """Where each begins, and whether its text matters. Then whether any of them is one that is always read."""
+        if (start := data.find(b"NCCL ", start)) < 0:
+            return [], False
+        first = list(islice(self._full.finditer(data, start), self._allowance + _SAMPLE))
+        self._allowance = max(self._allowance - len(first), 0)
+        wanted = [match.start() for match in self._lean.finditer(data, start) if match.start() < end]
+        for at in wanted:
+            if data[at + 5 : at + 9] in (b"WARN", b"ATTN"):
+                self._count_warning(data[at + 10 : at + 130].partition(b"\n")[0])
+        found = {match.start(): match["other"] is None for match in first if match.start() < end}
+        return sorted((found | dict.fromkeys(wanted, True)).items()), bool(wanted)
+
+    def _count_warning(self, text: bytes) -> None:
+        if len(self._warnings) > 10 * _FLOOD:
+            self._warnings.clear()
+        self._warnings[kind := _LONG_NUMBER.sub(b"\0", text)] += 1
+        if self._warnings[kind] == _FLOOD and len(self._floods) < _MAX_FLOODS and len(kind) > 12:
+            self._floods.append(rb"[\w.]++".join(map(re.escape, kind.split(b"\0"))))
+            self._lean = self._lean_pattern()
+
+    def _lean_pattern(self) -> re.Pattern[bytes]:
+        floods = b"(?!%b)" % b"|".join(self._floods) if self._floods else b""
+        # The first test only saves time: channels and collectives are most of a large log.
+        return re.compile(rb"NCCL (?:INFO (?!Cha|All)(?=%b)|(?:WARN|ATTN) %b|version \d)" % (self._wanted, floods))
 
 
-def _of_other_libraries(data: bytes, start: int, end: int) -> list[list[tuple[int, bool]]]:
-    found = []
+def _either(patterns: Sequence[str]) -> bytes:
+    """Without their groups, whose names may clash. Some programs write a slash in JSON as \\/."""
+    return re.sub(r"(?<!\\)\((?!\?)|\(\?P<\w+>", "(?:", "|".join(patterns)).replace("NET/", r"NET\\?/").encode()
+
+
+def _line_ends(data: bytes) -> int:
+    return len(data) - len(data.replace(b"\n", b""))  # Twice as fast as count().
+
+
+def _of_other_libraries(data: bytes, start: int, end: int) -> Iterator[tuple[int, bool]]:
     for mark in _OTHER_LIBRARIES:
-        places, at = list[tuple[int, bool]](), start
-        while 0 <= (at := data.find(mark, at)) < end and len(places) < 10 * _SAMPLE:
-            places.append((at, True))
+        at = start
+        for _ in range(_FLOOD):
+            if not 0 <= (at := data.find(mark, at)) < end:
+                break
+            yield at, True
             at += len(mark)
-        found += [places] if places else []
-    return found
 
 
 def _line_at(data: bytes, at: int, number: int, tells: bool) -> Line | None:

@@ -35,6 +35,7 @@ class Message(msgspec.Struct, frozen=True, cache_hash=True, forbid_unknown_field
     means: str = ""
     fix: str = ""
     info: bool = False
+    of_plugin: bool = False
     after_fallback: bool = False
 
 

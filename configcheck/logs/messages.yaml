@@ -4,6 +4,7 @@
 #                   Lines of libibverbs and libfabric start at the library's name
 #   role            see Role in messages.py
 #   means, fix      what we say. {name} stands for a group of the pattern
+#   of_plugin       the net plugin is there, and NCCL does not load it
 #   after_fallback  a fallback row that the rank also printed gives the cause
 #   source          where the text is printed. NCCL's paths are those of v2.30.7-1
 #   releases        the first and the last in which we found one of its wordings. We read NCCL's source from 2.4 to 2.30,
@@ -243,6 +244,14 @@
   examples:
     - 'Failed to open libnvidia-ml.so.1'
     - 'nvmlDeviceGetHandleByIndex(3) failed: Unknown Error'
+- pattern: 'Failed to find CUDA library'
+  role: warns
+  means: NCCL cannot load libcuda.so, so it goes on without the features that need it, such as DMA-BUF
+  fix: Add the link libcuda.so to the driver's libcuda.so.1, or set NCCL_CUDA_PATH to a folder that has it.
+  source: NCCL src/misc/cudawrap.cc, at v2.20.5-1
+  releases: NCCL 2.13 to 2.20
+  examples:
+    - "Failed to find CUDA library libcuda.so (NCCL_CUDA_PATH='') : libcuda.so: cannot open shared object file"
 - pattern: 'Failed to CUDA host alloc|Failed to malloc'
   role: fails
   means: the rank could not get host memory
@@ -573,6 +582,7 @@
 - pattern: 'NET/Plugin ?: .{0,300}?(?P<library>\blib(?!nccl-)[\w.+-]{1,60}): cannot open shared object'
   role: fallback
   info: true
+  of_plugin: true
   means: the net plugin needs {library}, which the loader does not find
   fix: Install that library in the image, or add its folder to LD_LIBRARY_PATH.
   source: NCCL src/plugin/plugin_open.cc
@@ -583,6 +593,7 @@
 - pattern: 'NET/Plugin ?: .{0,300}?(undefined symbol|version \S+ not found|wrong ELF class|invalid ELF header)'
   role: fallback
   info: true
+  of_plugin: true
   means: the net plugin does not fit the image's libraries
   fix: Use a plugin that was built for this image, or an image with a newer glibc.
   source: NCCL src/plugin/plugin_open.cc
@@ -592,6 +603,7 @@
 - pattern: 'NET/Plugin: Failed to find ncclNetPlugin symbol|External network plugin \S+ is unsupported'
   role: fallback
   info: true
+  of_plugin: true
   means: the net plugin has no interface that this NCCL accepts
   fix: Use a plugin and an NCCL of about the same age.
   source: NCCL src/plugin/plugin_open.cc and src/plugin/net.cc
@@ -654,3 +666,26 @@
   releases: NCCL 2.4 to 2.32
   examples:
     - 'NET/IB : No device found.'
+- pattern: 'lib wrapper not initialized'
+  role: fallback
+  means: libibverbs is not loaded
+  fix: 'Install libibverbs in the image: apt-get install libibverbs1 ibverbs-providers, or dnf install libibverbs.'
+  source: NCCL src/misc/ibvwrap.cc
+  releases: NCCL 2.4 to 2.32
+  examples:
+    - 'lib wrapper not initialized.'
+- pattern: 'Failed to initialize NET plugin (?P<name>.{1,40})'
+  role: fallback
+  info: true
+  means: the network {name} could not start
+  fix: Run the job with NCCL_DEBUG=INFO. The lines before this one then say why.
+  source: NCCL src/plugin/net.cc
+  releases: NCCL 2.28 to 2.32
+  examples:
+    - 'Failed to initialize NET plugin IB'
+- pattern: 'RMA/Socket : rma_socket requires GDRCopy'
+  role: harmless
+  source: what libnccl 2.32.7 prints, from src/transport/rma_socket.cc, before it goes on without that feature
+  releases: NCCL 2.32
+  examples:
+    - 'RMA/Socket : rma_socket requires GDRCopy; and GDR Copy is not available'

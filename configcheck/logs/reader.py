@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from configcheck.errors import ConfigcheckError
 from configcheck.logs import statements
-from configcheck.logs.lines import Line, Scanner
+from configcheck.logs.lines import TRIAL_FAILED, Line, Scanner
 from configcheck.logs.messages import Message, Role, all_messages, message_in
 from configcheck.logs.record import NO_PLUGIN, OFF, Topic, without_numbers
 from configcheck.logs.statements import Step
@@ -17,7 +17,7 @@ from configcheck.nccl.outcome import Transport
 from configcheck.text.display import one_line
 
 MAX_PROCESSES = 50_000
-_MAX_TOPICS, _MAX_HEARD, _MAX_OPEN, _MAX_LOOSE, _MAX_FINISHED = 150, 12, 16, 2000, 200_000
+_MAX_TOPICS, _MAX_HEARD, _MAX_OPEN, _MAX_LOOSE = 150, 12, 16, 2000
 _ONCE_IN_A_RUN = (Topic.ADDRESS, Topic.CUDA)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?")
 _NOT_OF_THE_RANK = re.compile(rf"{_TIME.pattern}\S*|\d\d:\d\d:\d\d\S*|std(?:out|err)|\x1b\[[\d;]*m|[\s\[\]\ufeff]")
@@ -31,6 +31,8 @@ class Heard(NamedTuple):
     text: str
     line: int
     time: str = ""
+    origin: str = ""
+    """Its file, if the line has no header."""
     is_unplaced: bool = False
     """The line names no host, and could be another's."""
 
@@ -56,14 +58,18 @@ class Process:
     first_step: Step | None = None
     open: dict[str, tuple[Step, int]] = field(default_factory=dict)
     """The communicators in which it has not finished starting."""
+    finished: tuple[str, ...] = ()
+    """The IDs of the last ones in which it has."""
+    went_on_at: int = 0
+    """The last line that shows it to have got over all that came before."""
     has_started: bool = False
     ended_cleanly: bool = False
 
     def value(self, topic: str) -> str:
         return self.told.get(topic, ("", 0))[0]
 
-    def source(self, line: int) -> str:
-        return f"{self.origin}:{line}"
+    def source(self, line: int, origin: str = "") -> str:
+        return f"{origin or self.origin}:{line}"
 
 
 class LooseLine(NamedTuple):
@@ -82,6 +88,7 @@ class Stream:
     workload: str
     processes: list[Process] = field(default_factory=list)
     loose: dict[object, LooseLine] = field(default_factory=dict)
+    trial_failures: list[str] = field(default_factory=list)
     drops_repeats: bool = False
     """Ray prints a line once for all workers, so a missing line means nothing."""
 
@@ -91,8 +98,6 @@ class LogReader:
 
     def __init__(self) -> None:
         self.streams: list[Stream] = []
-        self.finished: set[str] = set()
-        """The communicators in which some rank finished starting."""
         self._process_count = 0
         known = [row.pattern for row in all_messages() if row.info]
         self._scanner = Scanner([*statements.WANTED, *known], statements.SAMPLED)
@@ -111,6 +116,10 @@ class LogReader:
         process = None
         try:
             for line in self._scanner.lines(chunks):
+                if line.text.startswith(TRIAL_FAILED) and not line.level:
+                    count += 1
+                    _add_trial_failure(stream, line)
+                    continue
                 if not line.level:
                     _add_loose(stream, line, process)
                     continue
@@ -147,12 +156,17 @@ class LogReader:
         if not line.text:
             return
         is_info = line.level == "INFO"
+        if line.text.startswith("Using network") and not process.went_on_at:
+            process.went_on_at = line.number
         if is_info and not told and (step := statements.step_in(line.text)):
             self._add_step(process, step, line.number)
         elif (message := message_in(line.text, is_info)) or not is_info:
+            if message and message.of_plugin:
+                process.told.setdefault(Topic.PLUGIN, (NO_PLUGIN, line.number))
             key = message or without_numbers(line.text)
             has_room = len(process.heard) < _MAX_HEARD or message
-            if key not in process.heard and has_room and not (message and message.role is Role.HARMLESS):
+            is_new = key not in process.heard or process.heard[key].line < process.went_on_at
+            if is_new and has_room and not (message and message.role is Role.HARMLESS):
                 time = found[0].replace("T", " ") if (found := _TIME.search(line.label)) else ""
                 process.heard[key] = Heard(message, one_line(line.text), line.number, time)
 
@@ -164,11 +178,12 @@ class LogReader:
             return
         process.has_started = True
         process.ended_cleanly |= step.is_clean_end
+        process.went_on_at = process.went_on_at if step.is_clean_end else line
         # The line with the timings has no handle. It stands in where the line before it was torn.
         alike = (handle for handle, (begun, _) in process.open.items() if begun[:2] == step[:2])
         begun, _ = process.open.pop(step.handle or next(alike, ""), (step, 0))
-        if begun.id and len(self.finished) < _MAX_FINISHED:
-            self.finished.add(begun.id)
+        if begun.id:
+            process.finished = (sys.intern(begun.id), *process.finished[:_MAX_OPEN])
 
 
 def _starts_again(process: Process, told: statements.Told) -> bool:
@@ -186,6 +201,12 @@ def _replaces(topic: str, new: str, old: str, is_torn: bool) -> bool:
         return int(new) > int(old)
     is_cut = topic == Topic.NETWORK and new.startswith(old)
     return is_cut or (topic, old) in ((Topic.PLUGIN, NO_PLUGIN), (Topic.GPU_DIRECT, OFF))
+
+
+def _add_trial_failure(stream: Stream, line: Line) -> None:
+    text = one_line(line.text.replace("configcheck trial:", "the trial", 1), 600)
+    if text not in stream.trial_failures and len(stream.trial_failures) < _MAX_HEARD:
+        stream.trial_failures.append(text)
 
 
 def _add_loose(stream: Stream, line: Line, after: Process | None) -> None:

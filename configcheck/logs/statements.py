@@ -51,7 +51,7 @@ def _ports(text: str, interface: str | None) -> Told:
 
 
 _STATEMENTS: dict[str, Callable[..., Told]] = {
-    r"Bootstrap ?: Using ?(?:\[0\])?([\w.@-]{1,32}):(\S{1,80}?)<": lambda name, address: {
+    r"Bootstrap ?: Using ?(?:\[0\])?([\w.@-]{1,32}):(\S{1,80}?)(?:<|\\u003[cC])": lambda name, address: {
         Topic.INTERFACE: name,
         Topic.ADDRESS: address,
     },

@@ -26,8 +26,9 @@ def run_rule(rule: Rule, node: NodeSnapshot, level: str | None) -> list[Finding]
     if rule.since > node.revision and not (level or rule.on_request):
         newer = (each for each in node.workloads if rule.reads_workloads and rule.since <= node.revision_of(each))
         fired = [finding for workload in newer for finding in _outcome(rule, node, workload, level, gaps)]
-        if LOG not in facts_needed(rule):  # Another rule may only lack a fact that is newer than the node.
-            fired = [finding for finding in fired if finding.status in (Status.DRIFT, Status.WARN)]
+        # Any other rule is unknown for want of a fact that is newer than the node.
+        shown = (Status.DRIFT, Status.WARN, *([Status.UNKNOWN] if LOG in facts_needed(rule) else []))
+        fired = [finding for finding in fired if finding.status in shown]
         return fired or [_skipped(rule, "the snapshot or the agent is older than this rule", gaps)]
     own = _outcome(rule, node, None, level, gaps)
     in_workloads = [

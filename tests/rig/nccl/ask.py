@@ -21,6 +21,8 @@ FAIL = b"\xb8\x64\0\0\0\xc3"  # return cudaErrorNoDevice
 GIVE_ZERO = {"cudaGetDevice", "cudaDeviceGetAttribute", "cudaDriverGetVersion", "cudaRuntimeGetVersion"}
 MUST_FAIL = ("cudaDeviceGetPCIBusId", "cudaMemPoolCreate", "cudaGetDriverEntryPoint")
 PRIVATE_FUNCTIONS = ("ncclInitKernelsForDevice", "ncclIbGetGidIndex", "ncclTopoGetXmlFromFile", "wrap_ibv_symbols")
+BEFORE_JOINING = "ncclNvmlDeviceGetHandleByPciBusId|ncclNvmlDeviceGetIndex|ncclCudaContextTrack"
+CLONE_NEWUTS = 0x04000000
 GID_TABLE_LENGTH, LINK_LAYER = 12, 46  # Offsets in struct ibv_port_attr.
 SECONDS = 120
 
@@ -38,13 +40,28 @@ def host_alloc(to, size):
     return 0
 
 
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+def bus_id(to):
+    ctypes.memmove(to, b"0000:01:00.0\0", 13)
+    return 0
+
+
 def address_of(function):
     return ctypes.cast(function, ctypes.c_void_p).value
 
 
+def jump_to(function):
+    return b"\x48\xb8" + address_of(function).to_bytes(8, "little") + b"\xff\xe0"
+
+
+def overwrite(address, code):
+    libc.mprotect(ctypes.c_void_p(address & ~4095), 8192, 7)
+    ctypes.memmove(address, code, len(code))
+
+
 def replacement(name):
     if name == "cudaHostAlloc":
-        return b"\x48\xb8" + address_of(host_alloc).to_bytes(8, "little") + b"\xff\xe0"  # Jump there.
+        return jump_to(host_alloc)
     return STORE_ZERO if name in GIVE_ZERO else FAIL if name.startswith(MUST_FAIL) else SUCCEED
 
 
@@ -52,14 +69,15 @@ class Nccl:
     def __init__(self, path):
         self.library = ctypes.CDLL(path)
         symbols = subprocess.check_output(["nm", "--defined-only", "--no-sort", path], text=True)
-        wanted = r"cuda(?!GetError)\w+|ncclGetVersion|_Z\d+(?:" + "|".join(PRIVATE_FUNCTIONS) + r")\w+"
+        wanted = (
+            r"cuda(?!GetError)\w+|ncclGetVersion|_Z\d+(?:" + "|".join((*PRIVATE_FUNCTIONS, BEFORE_JOINING)) + r")\w+"
+        )
         offsets = {name: int(at, 16) for at, name in re.findall(rf"(?m)^(\w+) [tTW] ({wanted})$", symbols)}
         base = address_of(self.library.ncclGetVersion) - offsets["ncclGetVersion"]
         self.addresses = {name: base + offset for name, offset in offsets.items()}
         for name, address in self.addresses.items():
             if name.startswith("cuda") or "InitKernels" in name:
-                libc.mprotect(ctypes.c_void_p(address & ~4095), 8192, 7)
-                ctypes.memmove(address, code := replacement(name), len(code))
+                overwrite(address, replacement(name))
 
     def call(self, name, *arguments):
         address = next(address for symbol, address in self.addresses.items() if name in symbol)
@@ -74,6 +92,17 @@ class Nccl:
         failed = self.library.ncclGetUniqueId(ctypes.byref(unique))
         # With NCCL_COMM_ID, rank 0 would listen on that address, which is another node's.
         return failed or self.library.ncclCommInitRank(ctypes.byref(communicator), 2, unique, 1)
+
+    def join(self, rank, size):
+        """It goes on to meet the other ranks at NCCL_COMM_ID, and fails only after that."""
+        for name, address in self.addresses.items():
+            if name.startswith("cudaDeviceGetPCIBusId"):
+                overwrite(address, jump_to(bus_id))
+            elif re.search(f"{BEFORE_JOINING}|^cudaMemPoolCreate", name):
+                overwrite(address, SUCCEED)
+        unique, communicator = UniqueId(), ctypes.c_void_p()
+        failed = self.library.ncclGetUniqueId(ctypes.byref(unique))
+        return failed or self.library.ncclCommInitRank(ctypes.byref(communicator), size, unique, rank)
 
     def gid(self, name, slots):
         self.interface()
@@ -115,6 +144,9 @@ def answer(nccl, question):
         try:
             os.dup2(writer, 1)
             os.dup2(writer, 2)
+            if host := question.get("host", "").encode():
+                libc.unshare(CLONE_NEWUTS)
+                libc.sethostname(host, len(host))
             if "like" in question:
                 enter(question["like"])
             os.environ.update({"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET,BOOTSTRAP"} | question["env"])

@@ -78,13 +78,7 @@ class Sandbox:
 
         One probe reads a rank for each. `before_launch` adds a probe of its own for the last, as `explain` in a shell.
         """
-        machines.build(self.root, machine)
-        if libc.unshare(CLONE_NEWNET):
-            raise OSError(ctypes.get_errno(), "cannot make a network namespace")
-        subprocess.run(["sh", "-ec", machines.network_commands(machine.interfaces)], check=True)
-        unmount(self.root / "kernel")
-        mount("sysfs", self.root / "kernel", "sysfs")
-        enter = [self._enter, self.root, str(int(machine.privileged))]
+        enter = self._set_up(machine)
         with _ranks(enter, all_settings) as pids:
             facts = self._facts(enter, {}, caller="")
             ours = [_our_choices(facts, pid) for pid in pids]
@@ -93,6 +87,21 @@ class Sandbox:
             logs = [self._log(pid, settings) for pid, settings in zip(pids, all_settings, strict=True)]
         return zip(ours, map(_nccls_choices, logs), logs, strict=True)
 
+    def log(self, machine, settings, **question):
+        """What NCCL prints on that machine."""
+        with _ranks(self._set_up(machine), [settings]) as (pid,):
+            return self._log(pid, settings, **question)
+
+    def _set_up(self, machine):
+        """Gives the words that start a program there."""
+        machines.build(self.root, machine)
+        if libc.unshare(CLONE_NEWNET):
+            raise OSError(ctypes.get_errno(), "cannot make a network namespace")
+        subprocess.run(["sh", "-ec", machines.network_commands(machine.interfaces)], check=True)
+        unmount(self.root / "kernel")
+        mount("sysfs", self.root / "kernel", "sysfs")
+        return [self._enter, self.root, str(int(machine.privileged))]
+
     def _facts(self, enter, settings, caller):
         script = self._probe.script(caller=caller).encode()
         output = subprocess.check_output([*enter, "/bin/sh"], input=script, env=ENVIRONMENT | settings)
@@ -100,8 +109,8 @@ class Sandbox:
         (node,) = with_choices(Snapshot([NodeSnapshot("node", workloads=[workload], revision=REVISION)])).nodes
         return node.workloads[0].facts
 
-    def _log(self, pid, settings):
-        question = {"ask": "start", "like": pid, "env": settings, "until": r"Using network .*\n"}
+    def _log(self, pid, settings, **more):
+        question = {"ask": "start", "like": pid, "env": settings, "until": r"Using network .*\n"} | more
         print(json.dumps(question), file=self._nccl.stdin, flush=True)
         return json.loads(self._nccl.stdout.readline())["log"]
 

@@ -1,0 +1,197 @@
+"""Logs as people have them."""
+
+import gzip
+import json
+import random
+
+import pytest
+
+from configcheck import ConfigcheckError, Snapshot, Targets, collect
+from configcheck.logs import reader
+from configcheck.logs.joining import with_logs
+from configcheck.logs.messages import Role, all_messages, message_in
+from tests.rig.cli import configcheck
+from tests.rig.job_logs import choices, explained, info, job, nodes_of, real, started, step, warn
+
+pytestmark = pytest.mark.usefixtures("namespaces")
+TIME = "2026-03-01T10:00:00.123456789Z"
+
+
+@pytest.fixture(scope="module")
+def text():
+    return job("healthy", "healthy", "no libibverbs") + warn("gpu-2", "Cuda failure 2 'out of memory'")
+
+
+def each_line(form):
+    return lambda text: "".join(f"{form(line)}\n" for line in text.splitlines()).encode()
+
+
+FORMS = {
+    "srun": each_line(lambda line: f" 12: {line}"),
+    "mpirun": each_line(lambda line: f"[1,3]<stdout>:{line}"),
+    "torchrun": each_line(lambda line: f"[default0]:{line}"),
+    "pdsh": each_line(lambda line: f"10.0.0.9: {line}"),
+    "Ray": each_line(lambda line: f"\x1b[36m(Worker pid=35, ip=10.4.4.17)\x1b[0m{line}"),
+    "kubectl": each_line(lambda line: f"[pod/trainer-0/main] {TIME} {line}"),
+    "CRI": each_line(lambda line: f"{TIME} stdout F {line}"),
+    "a progress bar": each_line(lambda line: f" 5%|#   | 1/20 [00:01<00:19]\r10%|##  | 2/20 [00:02<00:18]{line}"),
+    "Docker": each_line(lambda line: json.dumps({"log": f"{line}\n", "time": TIME}).replace("<", "\\u003c")),
+    "a shipper": each_line(lambda line: json.dumps({"nodes": [1], "a": 'x"y', "msg": f"\n{line}", "key": "hunter2"})),
+    "escaped slashes": each_line(lambda line: json.dumps({"log": line}).replace("/", "\\/")),
+    "one JSON array": lambda text: json.dumps([{"textPayload": line} for line in text.splitlines()]).encode(),
+    "CSV": each_line(lambda line: f'{TIME},"{line}",hunter2'),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "gzip twice over": lambda text: gzip.compress(text[:999].encode()) + gzip.compress(text[999:].encode()),
+    "every line twice": each_line(lambda line: f"{line}\n{line}"),
+    "zeros first": lambda text: bytes(3 << 20) + text.encode(),
+    "a very long line": lambda text: b"x" * (5 << 20) + b" " + text.encode() + b"NCCL INFO " * 100_000,
+    "binary around it": lambda text: b"\n".join([noise := random.Random(0).randbytes(1 << 16), text.encode(), noise]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_reads_like_the_plain_one(write, text, form):
+    plain, path = write(text), write(form(text))
+    assert choices(path) == choices(plain)
+    leads, right = ([(lead.text, lead.quote, lead.where) for lead in explained(p).opening.leads] for p in (path, plain))
+    assert sorted(leads) == sorted(right) and len(right) == 2
+
+
+def test_a_folder_with_a_file_for_each_rank_and_others_beside_them(write):
+    for number, setup in enumerate(["healthy", "healthy", "turned off"], 1):
+        write(gzip.compress(real(setup, f"gpu-{number}").encode()), f"logs/{number}/stdout.gz")
+    folder = write("Traceback: hunter2", "logs/stderr.txt").parent
+    result = configcheck("diff", "--from", folder, "--peers", "--format=json")
+    assert (result.verdicts["gpu-3"], "stderr.txt" in result.err, "hunter2" in result.said) == ("drift", True, False)
+
+
+def test_a_message_of_libibverbs_in_slurms_other_file_finds_its_rank_by_the_label(write):
+    out, err = [], []
+    for rank, setup in enumerate(["no device file", "other provider"]):
+        for line in real(setup, f"gpu-{rank}").splitlines(keepends=True):
+            (err if line.startswith("libibverbs") else out).append(f"{rank}: {line}")
+    leads = explained(write("".join(out)), stderr := write("".join(err))).opening.leads
+    (lead,) = [each for each in leads if "no provider" in each.text]
+    assert (nodes_of(lead), lead.source.startswith(str(stderr))) == (["gpu-1"], True)
+
+
+def test_how_a_stream_is_cut_makes_no_difference(text):
+    def read(chunks):
+        logs = reader.LogReader()
+        logs.read(chunks, "log")
+        return with_logs(Snapshot([]), logs)
+
+    data = text.encode()
+    assert read(data[at : at + 7] for at in range(0, len(data), 7)) == read([data])
+    for before_block_end in range(0, 2000, 97):
+        padded = read([b"x" * ((1 << 20) - before_block_end) + b"\n" + data])
+        assert padded == read([b"\n" + data])
+
+
+def test_tearing_a_line_anywhere_makes_no_false_host_or_value():
+    lines = job("healthy", "healthy").splitlines(keepends=True)
+    for victim in (at for at, line in enumerate(lines) if "gpu-1" in line and "Using" in line):
+        other = next(at for at in range(victim, len(lines)) if "gpu-2" in lines[at])
+        for cut in range(1, len(lines[victim]), 3):
+            torn = lines[victim][:cut] + lines[other] + lines[victim][cut:]
+            text = "".join(torn if at == victim else line for at, line in enumerate(lines) if at != other)
+            logs = reader.LogReader()
+            logs.read([text.encode()], "log")
+            nodes = collect(Targets(snapshot=with_logs(Snapshot([]), logs))).nodes
+            assert [node.name for node in nodes] == ["gpu-1", "gpu-2"], torn
+            for name, right in (("ncclTransport", "IB"), ("ncclInterface", "eth0")):
+                assert {getattr(node.workloads[0].fact(name), "value", right) for node in nodes} == {right}, torn
+
+
+@pytest.mark.parametrize("before", ["loading...", "epoch 3 loss 2.31", "done"])
+def test_the_programs_text_that_runs_into_a_name_makes_no_host(write, before):
+    assert list(choices(write(started(2) + before + info("gpu-2", "Connected all rings")))) == ["gpu-1", "gpu-2"]
+
+
+def test_hosts_whose_names_end_alike_stay_apart(write):
+    text = "".join(info(host, "Using network IB") for host in ("node1", "gpunode1", "1"))
+    assert sorted(choices(write(text))) == ["1", "gpunode1", "node1"]
+
+
+def test_only_nccls_own_lines_are_kept_and_they_stay_text(write):
+    text = (
+        started(2)
+        + "export HF_TOKEN=hunter2 NCCL_DEBUG=INFO\nAWS_SECRET=hunter2 "
+        + info("gpu-1", "NCCL_ALGO set by environment to Ring HF_TOKEN=hunter2")
+        + json.dumps({"token": "hunter2", "log": warn("gpu-1", "odd <script>\x1b]0;title\x07 {x}"), "pw": "hunter2"})
+    )
+    path = write(text)
+    for words in (["explain"], ["collect", "--format=json"], ["diff", "--rules-only", "--format=html"]):
+        said = configcheck(*words, "--from", path).said
+        assert ("odd <script>" in said) != ("html" in words[-1]) and "odd" in said
+        assert "hunter2" not in said and "\x1b" not in said and "\x07" not in said
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["epoch 1\nWatchdog caught collective operation timeout\n", "NCCL version 2.18.1+cuda12.1\n", b"\0\1\2" * 99],
+)
+def test_a_file_with_no_record_says_how_to_get_one(write, content):
+    result = configcheck("explain", "--from", write(content))
+    assert (result.code, "NCCL_DEBUG=INFO" in result.err) == (2, True)
+
+
+def test_too_many_processes_are_refused(write, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_PROCESSES", 3)
+    with pytest.raises(ConfigcheckError, match="more than 3 processes"):
+        explained(write(started(4)))
+
+
+def test_up_to_2_21_the_release_is_rank_0s_alone(write):
+    text = (
+        started(2).replace("NCCL INFO NCCL version", "NCCL INFO").replace("\n", "\nNCCL version 2.18.1+cuda12.1\n", 6)
+    )
+    text = text.replace("NCCL version 2.18.1+cuda12.1\n", "", 5)
+    assert {node: seen.get("library") for node, seen in choices(write(text)).items()} == {
+        "gpu-1": "2.18.1",
+        "gpu-2": None,
+    }
+
+
+@pytest.mark.parametrize(("ending", "way"), [("/GDRDMA", "on"), ("(3)/GDRDMA/Shared", "on"), ("", "disabled")])
+def test_gpu_direct_is_read_from_the_channels_and_not_from_the_gdr_flag(write, ending, way):
+    channel = info("gpu-1", f"Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0{ending}")
+    text = started(2) + info("gpu-1", "Connected all rings, use ring PXN 0 GDR 1") + channel
+    assert {node: seen.get("gpuDirectRdma") for node, seen in choices(write(text)).items()} == {
+        "gpu-1": way,
+        "gpu-2": None,
+    }
+
+
+@pytest.mark.parametrize("pid", [70, 90], ids=["the same process IDs", "new ones"])
+def test_of_several_runs_the_last_gives_the_choices_and_the_earlier_ones_fault_only_warns(write, pid):
+    first = started(2, "Socket") + warn("gpu-2", "Cuda failure 2 'out of memory'")
+    path = write(first + started(2, "IB", pid, identity="0x77"))
+    assert {seen["transport"] for seen in choices(path).values()} == {"IB"}
+    assert explained(path).opening.leads[0].text.startswith("in an earlier run, the GPU has no memory")
+    assert configcheck("diff", "--from", path, "--peers").code == 0
+
+
+def test_ranks_whose_files_were_joined_are_one_run(write):
+    ranks = [
+        info("gpu-1", f"Using network {n}", pid) + step("gpu-1", pid, 2, "COMPLETE", pid)
+        for pid, n in enumerate(["Socket", "IB"])
+    ]
+    assert choices(write("".join(ranks)))["gpu-1"]["transport"] == "Socket / IB"
+
+
+def test_a_fault_is_found_deep_in_a_flood_of_other_warnings(write):
+    completion = "NET/IB : Got completion from peer 10.0.0.2<4242> with error {}, opcode 0, len 0, vendor err 81"
+    flood = warn("gpu-1", completion.format(5)) * 20_000
+    path = write(started(2) + flood + warn("gpu-2", completion.format(4)) + flood)
+    lead = explained(path).opening.leads[0]
+    assert (nodes_of(lead), "ACS" in lead.text, lead.source) == (["gpu-2"], True, f"{path}:40012")
+
+
+def test_each_row_of_the_table_is_the_first_to_match_its_examples_and_says_what_to_do():
+    for row in all_messages():
+        assert [message_in(text, False) for text in row.examples] == [row] * len(row.examples) != []
+        assert row.source and row.releases and (row.role is Role.HARMLESS or (row.means and row.fix))
