@@ -117,6 +117,8 @@ class Session(requests.Session):
                 )
             if isinstance(cause, ssl.SSLError) and cause.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
                 return NoTls(f"{host} does not speak HTTPS. Plain HTTP is used only for a registry on this machine")
+        if isinstance(error, requests.exceptions.ProxyError):
+            return Unreachable(f"the proxy gives no connection to {host}. Check HTTPS_PROXY and NO_PROXY")
         if any(isinstance(cause, TimeoutError) for cause in causes):
             return Unreachable(f"{host} does not answer in time. Check the network and HTTPS_PROXY")
         reasons = [getattr(cause, "strerror", None) for cause in reversed(causes)]

@@ -32,7 +32,7 @@ from configcheck.images.manifests import (
 from configcheck.images.streams import CHUNK, DAMAGED, Stream, chunks_of, is_packed, unpacked
 from configcheck.images.tar import Members, members
 from configcheck.text.display import listed, one_line
-from configcheck.text.files import MIB
+from configcheck.text.files import MIB, decode
 
 _CHEAP = 8 * MIB
 _MAX_MEMBERS = 10_000
@@ -116,7 +116,7 @@ class _Files(Store):
 
     def _document(self, member: str) -> bytes:
         with closing(self._chunks(member)) as chunks:
-            return whole(chunks, member)
+            return decode(whole(chunks, member), f"{self._path}: {member}").encode()
 
     def _size_of(self, member: str) -> int:
         if (size := self._size(member)) is None:

@@ -53,7 +53,8 @@ def _login_in(path: str, host: str) -> Login | None:
         entry = auth.AuthConfig({"auths": document.get("auths") or {}}).resolve_authconfig(host) or {}
         entry = entry | auth.AuthConfig.parse_auth({host: {key: each for key, each in entry.items() if each}})[host]
     except (ValueError, TypeError, AttributeError, RecursionError, errors.DockerException):
-        raise Refused(f"{path} is not a valid Docker config file. Correct it, or remove it and log in again") from None
+        advice = "Correct its JSON, or remove it and log in again"
+        raise Refused(f"{path} is not a valid Docker config file. {advice}") from None
     if token := entry.get("IdentityToken"):
         return Login(path, "", str(token))
     return Login(path, str(entry["username"]), str(entry.get("password", ""))) if entry.get("username") else None

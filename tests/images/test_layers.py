@@ -219,6 +219,13 @@ def test_a_wrong_index_or_manifest_is_refused(manifests, cause, new_folder, refu
     assert cause in refusal(layout.finish(*manifests(layout)))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_index_that_an_editor_saved_is_read(encoding, new_folder):
+    reference = oci.build(folder := new_folder(), {"a": "1"})
+    (folder / "index.json").write_text((folder / "index.json").read_text() + "\r\n", encoding)
+    assert read_image(reference).is_file("a")
+
+
 def test_a_name_picks_one_image_of_a_layout(new_folder, refusal):
     layout = oci.Layout(new_folder())
     reference = layout.finish(*(named(layout.image({"name": name}), name) for name in ("v1", "v11")))

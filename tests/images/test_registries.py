@@ -38,6 +38,7 @@ def real(tmp_path_factory):
             basic=stack.enter_context(registry(storage, tls, {"htpasswd": basic})),
             token=stack.enter_context(registry(storage, auth={"token": token})),
             certificate=tls[0],
+            tls=tls,
             folder=folder,
         )
         buildah("manifest", "create", "both")
@@ -111,6 +112,35 @@ def test_tls_with_a_private_ca_and_a_password(real, home, configure, refusal, mo
     (home / ".netrc").write_text("default login other password wrong\n")
     configure(auths={f"https://{real.basic}/v1/": {"auth": AUTH}})
     assert_whole(read_image(reference))
+
+
+@pytest.mark.slow
+def test_a_client_certificate_is_sent(real, home, refusal):
+    with registry(real.folder / "blobs", real.tls, client_ca=real.certificate) as host:
+        (folder := home / ".docker/certs.d" / host).mkdir(parents=True)
+        shutil.copy(real.certificate, folder / "ca.crt")
+        assert "cannot read from" in refusal(f"{host}/ml/train:v7")
+        for source, name in zip(real.tls, ("client.cert", "client.key"), strict=True):
+            shutil.copy(source, folder / name)
+        assert_whole(read_image(f"{host}/ml/train:v7"))
+
+
+def test_a_proxy_is_used_but_not_for_this_machine(real, monkeypatch, refusal):
+    asked = []
+    with server(lambda request: asked.append(request.path) or (403, {}, b"")) as proxy:
+        for name in "HTTPS_PROXY", "HTTP_PROXY":
+            monkeypatch.setenv(name, f"http://me:hunter2@{proxy}")
+        assert_whole(read_image(f"{real.open}/zstd:v7"))
+        assert asked == []
+        monkeypatch.setattr(connection, "is_loopback", lambda url: False)
+        assert "the proxy" in (message := refusal(f"{real.open}/zstd:v7"))
+    assert asked == [real.open] and "hunter" not in message
+
+
+def test_docker_hubs_login_is_found_under_its_old_name(configure):
+    configure(auths={"https://index.docker.io/v1/": {"auth": AUTH}})
+    assert logins.login_for(remote_of("ubuntu").host).secret == PASSWORD
+    assert logins.login_for("registry.example") is None
 
 
 def test_a_public_image_needs_no_login_for_its_token(real, refusal):

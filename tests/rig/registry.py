@@ -19,10 +19,12 @@ HTPASSWD = "me:$2b$04$Kq/DPyS5Tvx/8cdy/3gIxOW7QqqaNvEZg9OJW.2lqm9CdebSpZZFm\n"
 
 
 @contextmanager
-def registry(storage, tls=None, auth=None):
+def registry(storage, tls=None, auth=None, client_ca=None):
     """Yields its host and port. Several can serve one storage."""
     host = f"127.0.0.1:{(port := tools.free_port())}"
     http = {"addr": host} | ({"tls": {"certificate": str(tls[0]), "key": str(tls[1])}} if tls else {})
+    if client_ca:
+        http["tls"]["clientcas"] = [str(client_ca)]
     config = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(storage)}}, "http": http}
     (path := storage.parent / f"{port}.json").write_text(json.dumps(config | ({"auth": auth} if auth else {})))
     with tools.running([tools.program("docker-registry"), "serve", path], path.with_suffix(".log")):
@@ -44,7 +46,7 @@ def server(answer):
                 self.end_headers()
                 self.wfile.write(body)
 
-        do_POST = do_GET
+        do_POST = do_CONNECT = do_GET
 
         def log_message(self, *_):
             pass
