@@ -38,7 +38,8 @@ def members(file: IO[bytes] | Stream) -> Members:
     watched = _Watched(file)
     try:
         archive = tarfile.TarFile(fileobj=cast(IO[bytes], watched), encoding="utf-8")
-        while entry := archive.next():
+        is_empty = not archive.members  # type: ignore[attr-defined]  # It has read the first entry already.
+        while not is_empty and (entry := archive.next()):
             if entry.size < 0 or len(archive.pax_headers) > _MAX_GLOBAL_FIELDS:
                 raise ValueError
             archive.members.clear()  # type: ignore[attr-defined]
@@ -48,7 +49,7 @@ def members(file: IO[bytes] | Stream) -> Members:
     except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
         if file.tell():  # No bytes at all are an empty layer.
             raise damaged() from None
-    if watched.last.strip(b"\0"):
+    if (watched.last + file.read(tarfile.BLOCKSIZE)).strip(b"\0"):  # Two blocks of zeros end it.
         raise damaged()
 
 

@@ -90,6 +90,8 @@ BAD_LAYERS = {
     "cut in another file": (TAR[:12000], "cut or damaged"),
     "cut in a header": (TAR[:9800], "cut or damaged"),
     "damaged header": (flipped(TAR, 9730), "cut or damaged"),
+    "header of zeros": (TAR[:9728] + bytes(512) + TAR[10240:], "cut or damaged"),
+    "first header of zeros": (bytes(512) + TAR[512:], "cut or damaged"),
     "not a tar file": (b"<html>", "not a tar file"),
     "huge header": (with_header(pax_headers={"comment": "x" * 200_000}), "the limit is 128 KiB"),
     "negative size": (with_header(pax_headers={"size": "-512"}), "damaged"),
