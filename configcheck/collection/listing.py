@@ -14,6 +14,7 @@ from configcheck.model.snapshot import NodeSnapshot, WorkloadSnapshot
 from configcheck.parsers.base import Parser, Wanted
 from configcheck.parsers.workload.from_node import NO_POD, NodeReading, not_shown
 from configcheck.parsers.workload.image_digest import ImageDigest
+from configcheck.parsers.workload.torch_version import TorchVersion
 
 _SANDBOXED = "it runs in a sandbox, whose processes the node cannot see"
 _NO_PROCESS = "the node's /proc shows no process of this container"
@@ -91,9 +92,9 @@ class Listing:
         return Unknown(workload.stopped + ("" if self._source.request.job else "; --job reads its log"))
 
     def _adds_image(self, node: NodeSnapshot) -> bool:
-        """An upgrade changes no verdict on a node that has an older agent."""
+        """An upgrade changes no verdict on a node that has an older agent. PyTorch is compared by the pods' roles."""
         is_known = node.revision >= ImageDigest.since or IMAGE_DIGEST in self._wanted.named
-        return is_known and IMAGE_DIGEST in self._wanted.facts
+        return is_known and not self._wanted.facts.isdisjoint((IMAGE_DIGEST, TorchVersion.name))
 
     @cached_property
     def _image_facts(self) -> dict[RunningImage, Fact]:

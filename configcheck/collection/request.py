@@ -27,7 +27,7 @@ class Request:
     requirements: tuple[Requirement, ...]
     """The parts of `--selector`."""
     steps_of: Mapping[str, str] = field(default_factory=dict)
-    """For each node, the running Slurm job in which srun is to read it."""
+    """For each node, the running Slurm job in which srun is to read it: ID, or ID+PART."""
 
     @classmethod
     def of(cls, targets: Targets) -> Self:

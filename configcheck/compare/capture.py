@@ -14,7 +14,6 @@ from configcheck.errors import ConfigcheckError
 from configcheck.golden.keeping import Earlier, Kept
 from configcheck.golden.writer import scalar
 from configcheck.model.facts import Absent, Unknown, readings_of
-from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.model.report import Status
 from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import INSTANCE_TYPE, Holder, NodeSnapshot, Snapshot
@@ -176,7 +175,6 @@ class _Nodes:
             sample
             for node in self._nodes
             for workload in (node.workloads if Scope.WORKLOAD in scopes else ())
-            if name != IMAGE_DIGEST or name in workload.facts  # Only a pod has an image.
             for sample in self._samples_of(name, node, workload)
         ]
         if len(scopes) == 1:

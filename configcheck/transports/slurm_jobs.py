@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from configcheck.errors import ConfigcheckError
@@ -16,6 +17,7 @@ _ACCOUNTED = ("JobIDRaw", "JobID", "State", "ExitCode", "NodeList", "User", "Job
 # An older sacct lacks some of these fields, so each is tried in turn.
 _ABOUT_OUTPUT = (("StdOut", "StdErr"), ("SubmitLine",), ())
 _OUTPUT_OPTION = re.compile(r"\s(?:--(output|error)[= ]|-([oe]) ?)(\S+)")
+_SCRIPT_HEAD = 65536
 _NO_NODES = ("", "(null)", "None assigned")
 
 
@@ -25,6 +27,8 @@ class SlurmJobRecord:
     """The number that its steps have. That of an array's task is not the array's."""
     array: str
     """ARRAY_TASK, for a task of an array."""
+    part: str
+    """LEADER+N, for a part of a heterogeneous job."""
     state: str
     reason: str
     exit_code: str
@@ -56,7 +60,7 @@ class SlurmJobRecord:
 
 
 def find_slurm_job(job: str, timeout: float) -> list[SlurmJobRecord]:
-    """A heterogeneous job has several records."""
+    """A heterogeneous job has several records, whichever part is named. The first has the job's output."""
     try:
         text = ask(["scontrol", "show", "job", job], timeout)
         records = [_controlled(part) for part in re.split(r"\n\n(?=JobId=)", text) if part.startswith("JobId=")]
@@ -67,12 +71,14 @@ def find_slurm_job(job: str, timeout: float) -> list[SlurmJobRecord]:
             ) from None
         records = []
     records = records or _accounted(job, timeout)
+    if records[0].part and (leader := records[0].part.partition("+")[0]) != job:
+        return find_slurm_job(leader, timeout)
     if len(records) > 1 and records[0].array:
         first = min((each.array for each in records), key=hostlist.natural_order)
         raise ConfigcheckError(
             f"Slurm job {job} is an array, whose tasks are jobs of their own; name one, such as {first}"
         )
-    return records
+    return sorted(records, key=lambda each: hostlist.natural_order(each.part))
 
 
 def _controlled(text: str) -> SlurmJobRecord:
@@ -80,6 +86,7 @@ def _controlled(text: str) -> SlurmJobRecord:
     return SlurmJobRecord(
         id=fields["JobId"],
         array=f"{fields['ArrayJobId']}_{fields.get('ArrayTaskId')}" if "ArrayJobId" in fields else "",
+        part=f"{fields['HetJobId']}+{fields.get('HetJobOffset')}" if "HetJobId" in fields else "",
         state=fields.get("JobState", ""),
         reason=fields.get("Reason", "None").removeprefix("None"),
         exit_code=fields.get("ExitCode", ""),
@@ -113,11 +120,13 @@ def _accounted(job: str, timeout: float) -> list[SlurmJobRecord]:
 
 def _from_row(row: dict[str, str]) -> SlurmJobRecord:
     array = row["JobID"] if "_" in row["JobID"] else ""
-    typed = {(long or short)[0]: path for long, short, path in _OUTPUT_OPTION.findall(row.get("SubmitLine", ""))}
+    options = _OUTPUT_OPTION.findall(_sbatch_options(row.get("SubmitLine", ""), row["WorkDir"]))
+    typed = {(long or short)[0]: path.strip("'\"") for long, short, path in options}
     output = row.get("StdOut") or typed.get("o") or ("slurm-%A_%a.out" if array else "slurm-%j.out")
     return SlurmJobRecord(
         id=row["JobIDRaw"],
         array=array,
+        part=row["JobID"] if "+" in row["JobID"] else "",
         state=row["State"].partition(" ")[0],  # As in "CANCELLED by 1000".
         reason="",
         exit_code=row["ExitCode"],
@@ -127,6 +136,17 @@ def _from_row(row: dict[str, str]) -> SlurmJobRecord:
         folder=row["WorkDir"],
         outputs=_outputs(output, row.get("StdErr") or typed.get("e", "")),
     )
+
+
+def _sbatch_options(command: str, folder: str) -> str:
+    """The #SBATCH lines of the script as it is now, and then the words before its name, which win over them."""
+    words = command.partition(" --wrap")[0].split()
+    for index, word in enumerate(words[1:], 1):
+        if os.path.isfile(path := os.path.join(folder, word)):
+            with suppress(OSError), open(path, errors="replace") as file:
+                if (script := file.read(_SCRIPT_HEAD)).startswith("#!"):
+                    return " ".join([*re.findall(r"(?m)^#SBATCH(\s.*)", script), *words[:index]])
+    return " ".join(words)
 
 
 def _nodes(text: str) -> list[str]:

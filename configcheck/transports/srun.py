@@ -83,11 +83,12 @@ class StepsOfAnotherJob(StepsOfThisJob):
     """From outside a running job. Only its owner and root may start a step in it."""
 
     def __init__(self, root: str, sudo: bool, timeout: float, job_on: Mapping[str, str]) -> None:
-        super().__init__(root, sudo, timeout, next(iter(job_on.values())))
+        super().__init__(root, sudo, timeout, next(iter(job_on.values())).partition("+")[0])
         self._job_on = job_on
 
     def _srun(self, node: NodeSnapshot, *options: str) -> list[str]:
-        return super()._srun(node, f"--jobid={self._job_on[node.name]}", *options)
+        job, _, part = self._job_on[node.name].partition("+")
+        return super()._srun(node, f"--jobid={job}", *([f"--het-group={part}"] if part else []), *options)
 
     def environment(self) -> Mapping[str, str]:
         return {name: value for name, value in os.environ.items() if name in _TO_FIND_SLURM or "SLURM_" not in name}

@@ -1,5 +1,7 @@
 """`--job` for Kubernetes, through the real API server. The tests play the controllers, and make the pods."""
 
+import re
+
 import pytest
 
 from configcheck.jobs.kinds.base import job_kinds
@@ -87,6 +89,19 @@ def test_the_cause_is_found_in_the_log_from_before_a_restart(cluster, kube, trai
     assert result.code == 0 and "previous log of ml/trainer-1/main:5" in " ".join(result.out.split())
 
 
+@pytest.mark.parametrize("with_logs", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_explain_names_the_rank_that_differs_also_beside_a_dead_one(cluster, kube, with_logs):
+    images = [cluster.image({"FI_PROVIDER": "tcp"}), cluster.image()]
+    for number, node in enumerate(cluster.add_nodes(1) * 5):
+        image_id = "trainer@sha256:" + "ab"[number == 1] * 64
+        pod = cluster.add_workload(node, f"trainer-{number}", images[number > 0], labels=OF_TRAINER, image_id=image_id)
+        cluster.kubelet.logs[f"trainer-{number}"] = log(f"trainer-{number}") if with_logs else b""
+    cluster.set_pod_status(pod, "Succeeded", ended(0, "Completed"), {"imageID": image_id})
+    said = " ".join(kube("explain", "--job", "ml/trainer", form="table").out.split())
+    assert re.search(r"ncclConfigs.FI_PROVIDER is tcp, but 3 of 4 peers have absent where: ml/trainer-0/main", said)
+    assert re.search(r"imageDigest is sha256:b+, but 4 of 5 peers have sha256:a+ where: ml/trainer-1/main", said)
+
+
 def test_a_launcher_is_no_rank_and_its_log_speaks_for_the_workers(cluster, kube):
     labels, image = {"training.kubeflow.org/job-name": "mpi"}, cluster.image()
     for number, node in enumerate(cluster.add_nodes(3)[:2]):
@@ -119,14 +134,17 @@ def test_each_pod_that_cannot_be_read_gets_its_reason(cluster, kube, trainer):
     cluster.set_pod_status(trainer[1], "Running", {"running": {}}, {"restartCount": 1})
     cluster.api("DELETE", "/api/v1/nodes/gpu-3")
     pending(cluster, "trainer-3")
+    cluster.add_node("gpu-5", status={"conditions": [{"type": "Ready", "status": "Unknown"}]})
+    cluster.add_workload("gpu-5", "trainer-5", labels=OF_TRAINER)
     stuck = cluster.add_workload("gpu-4", "trainer-4", labels=OF_TRAINER)
     cluster.set_pod_status(stuck, "Pending", {"waiting": {"reason": "ImagePullBackOff", "message": "no\x1b[2J tag"}})
     result = kube("collect", "--job", "ml/trainer")
     assert (result.code, result.node("gpu-3")["error"]) == (3, "the node is no longer in the cluster")
-    assert [note["text"] for note in result.json["notes"]][:4] == [
+    assert [note["text"] for note in result.json["notes"]][:5] == [
         "ml/trainer-0 on gpu-1: the container main ran out of memory, and ended with exit code 137 (OOMKilled).",
         "ml/trainer-2 on gpu-3: the node is no longer in the cluster.",
         "ml/trainer-4 on gpu-4: the container main has not started: ImagePullBackOff: no\\x1b[2J tag.",
+        "ml/trainer-5 on gpu-5: the node is NotReady.",
         "ml/trainer-3: Pending, with no node: 0/3 nodes are available: 3 Insufficient cpu.",
     ]
     assert "Could not read the previous log of ml/trainer-1/main" in result.err
@@ -163,6 +181,7 @@ def ray_kinds(cluster):
         cluster.api("DELETE", f"/apis/{path}")
 
 
+@pytest.mark.slow
 def test_a_job_is_found_through_the_owners_of_its_pods(cluster, kube, ray_kinds):
     def child(version, kind, name, spec, parent, pod):
         pod_on_a_lost_node(cluster, pod, create(cluster, version, kind, name, spec, parent))

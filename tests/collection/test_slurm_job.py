@@ -17,7 +17,7 @@ SACCT = """#!/bin/sh
 case $* in *StdOut*) echo 'sacct: error: Invalid field requested: "StdOut"' >&2; exit 1 ;; esac
 case $* in *--jobs=900_4*) ;; *) exit 0 ;; esac
 printf '%s\\037' 905 900_4 'CANCELLED by 0' 0:0 'gpu-[1-2]' root train "$PWD"
-echo 'sbatch --array=1-9 -o %x-%A-%3a.log train.sh'
+echo 'sbatch --array=1-9 -e %x-%A-%3a.log train.sh -o model.pt'
 """
 
 
@@ -80,13 +80,27 @@ def test_a_running_job_is_read_by_steps_of_its_own_though_it_holds_the_whole_nod
     assert pending.code == 2 and f"Slurm job {waiting} is PENDING" in pending.err
 
 
+@pytest.mark.slow  # Slurm starts such a job only when it next backfills.
+def test_each_part_of_a_heterogeneous_job_is_read(cluster):
+    job = submit(cluster, "-w", "gpu-1", ":", "-w", "gpu-2", "--wrap", "srun --het-group=0,1 ./say; sleep 100")
+    output = cluster.folder / f"slurm-{job}.out"
+    try:
+        tools.wait_for(lambda: output.exists() and output.read_text().count("Using network") == 2, 90)
+        result = collect(cluster, f"{job}+1", f"--host-root={cluster.folder}/host")
+    finally:
+        cluster.run("scancel", job)
+    assert [node.get("error") for node in result.json["nodes"]] == [None, None]
+    assert transports(result) == {"gpu-1": "IB", "gpu-2": "Socket"} and "notes" not in result.json
+
+
 def test_a_job_that_the_controller_has_forgotten_is_looked_up_in_the_accounts(cluster, write):
     unknown = collect(cluster, "900_4")
     assert unknown.code == 2 and "Slurm knows no job 900_4" in unknown.err and "--from" in unknown.err
     sacct = write(SACCT, "bin/sacct")
     sacct.chmod(0o755)
-    lines = (f"gpu-{number}:7:7 [0] NCCL INFO Using network IB\n" for number in (1, 2))
-    (cluster.folder / "train-900-004.log").write_text("".join(lines))
+    (cluster.folder / "train.sh").write_text('#!/bin/sh\n#SBATCH --output="run-%j.txt"\n#SBATCH -e unused\n')
+    for node, name in (("gpu-1", "train-900-004.log"), ("gpu-2", "run-905.txt")):
+        (cluster.folder / name).write_text(f"{node}:7:7 [0] NCCL INFO Using network IB\n")
     env = {"PATH": f"{sacct.parent}:{cluster.env['PATH']}"}
     assert transports(collect(cluster, "900_4", env=env)) == {"gpu-1": "IB", "gpu-2": "IB"}
     assert "has no record of one" in collect(cluster, "901", env=env).err

@@ -31,13 +31,13 @@ def is_replaced(pod: Json, newest: str) -> bool:
     return has_ended(pod) and bool(last) and last < newest
 
 
-def notes_on(pods: list[Json], newest: str, gone: Collection[str]) -> list[Note]:
+def notes_on(pods: list[Json], newest: str, gone: Collection[str] = (), not_ready: Collection[str] = ()) -> list[Note]:
     """Pods with the same trouble share a note. The rarer trouble comes first: the others mostly follow from it."""
     places: dict[Note, list[str]] = defaultdict(list)
     for pod in sorted(pods, key=lambda pod: hostlist.natural_order(pod["metadata"]["name"])):
         node = pod["spec"].get("nodeName")
         place = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}" + (f" on {node}" if node else "")
-        for note in _troubles(pod, node in gone):
+        for note in _troubles(pod, node in gone, node in not_ready):
             if is_replaced(pod, newest):
                 note = replace(note, text=f"{note.text}, in an earlier try", is_cause=False)
             places[note].append(place)
@@ -47,7 +47,7 @@ def notes_on(pods: list[Json], newest: str, gone: Collection[str]) -> list[Note]
     return notes if len(notes) <= _MOST_NOTES + 1 else notes[:_MOST_NOTES] + more
 
 
-def _troubles(pod: Json, node_is_gone: bool) -> Iterator[Note]:
+def _troubles(pod: Json, node_is_gone: bool, node_is_down: bool) -> Iterator[Note]:
     status = pod.get("status", {})
     if not pod["spec"].get("nodeName") and not has_ended(pod):
         fix = "The other ranks wait for it. Free a node that fits it, or ask for less."
@@ -57,6 +57,9 @@ def _troubles(pod: Json, node_is_gone: bool) -> Iterator[Note]:
         fix = "Find out why the node was removed, as by an autoscaler or a preemption. Start the job again."
         is_lost = status.get("phase") != "Succeeded"
         yield Note("the node is no longer in the cluster", fix, is_fault=is_lost, is_cause=not has_ended(pod))
+    if node_is_down and not has_ended(pod):
+        fix = "kubectl describe node says why. Start the job again without that node."
+        yield Note("the node is NotReady", fix, is_fault=True, is_cause=True)
     disruption = condition(pod, "DisruptionTarget")
     if why := with_message(status) or (with_message(disruption) if disruption.get("status") == "True" else ""):
         yield Note(f"Kubernetes stopped the pod: {why}", _DESCRIBE, is_fault=True, is_cause=True)

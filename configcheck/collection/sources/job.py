@@ -11,8 +11,11 @@ from configcheck.collection.scheduler import Progress
 from configcheck.collection.sources.base import Selected, Source
 from configcheck.collection.sources.files import Files
 from configcheck.errors import ConfigcheckError, did_you_mean
+from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.model.snapshot import Snapshot
-from configcheck.parsers.base import Wanted
+from configcheck.parsers.base import Scope, Wanted
+from configcheck.parsers.registry import parsers_in
+from configcheck.parsers.workload.torch_version import TorchVersion
 
 SourceFor = Callable[[Request, Connection], Source]
 
@@ -33,6 +36,12 @@ class OfJob(Source):
 
     def select(self, may_be_gone: frozenset[str] = frozenset()) -> Selected:
         return self._of_nodes.select(may_be_gone)
+
+    def _observe_nodes(self, selected: Selected, wanted: Wanted, progress: Progress | None) -> Snapshot:
+        """`explain` compares a job's ranks, so where workloads are read, so are their images and PyTorch."""
+        if parsers_in(Scope.WORKLOAD, wanted.facts):
+            wanted = replace(wanted, facts=wanted.facts | {IMAGE_DIGEST, TorchVersion.name})
+        return self._of_nodes.observe(selected, wanted, progress)
 
 
 class JobInFiles(OfJob):

@@ -52,16 +52,17 @@ class KubernetesJob(OfJob):
 
     def _request_for_nodes(self) -> Request:
         if not self._ranks:
-            why = "".join(f" {note.text}" for note in notes_on(self._job.pods, self._newest, ())[:2])
+            why = "".join(f" {note.text}" for note in notes_on(self._job.pods, self._newest)[:2])
             raise NoNodesError(f"no rank of {self._job.title} has a node, so there is nothing to read.{why}")
         names = sorted({each.node for each in self._ranks}, key=hostlist.natural_order)
         pods = sorted({f"{each.container.namespace}/{each.container.pod}" for each in self._ranks})
         return replace(self.request, names=names, pods=pods)
 
     def observe(self, selected: Selected, wanted: Wanted, progress: Progress | None = None) -> Snapshot:
-        snapshot = self._of_nodes.observe(selected, wanted, progress)
+        snapshot = self._observe_nodes(selected, wanted, progress)
         gone = {node.name for node in snapshot.nodes if node.error == NODE_IS_GONE}
-        notes = notes_on(self._job.pods, self._newest, gone)
+        not_ready = {name for name, node in selected.kube_nodes.items() if node.not_ready}
+        notes = notes_on(self._job.pods, self._newest, gone, not_ready)
         if not (self.targets.workloads and (parsers := parsers_in(Scope.WORKLOAD, wanted.facts))):
             return replace(snapshot, notes=notes)
         nodes = {node.name: node for node in snapshot.nodes}

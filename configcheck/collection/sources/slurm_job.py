@@ -48,7 +48,7 @@ class SlurmJob(OfJob):
 
     @cached_property
     def _job_on(self) -> dict[str, str]:
-        return {node: each.id for each in self._records for node in each.nodes}
+        return {node: each.part or each.id for each in self._records for node in each.nodes}
 
     @property
     def _runs(self) -> bool:
@@ -68,7 +68,7 @@ class SlurmJob(OfJob):
     def observe(self, selected: Selected, wanted: Wanted, progress: Progress | None = None) -> Snapshot:
         reads_nodes = self._runs or self._names_a_way
         snapshot = (
-            self._of_nodes.observe(selected, wanted, progress) if reads_nodes else Snapshot(selected.nodes, timestamp())
+            self._observe_nodes(selected, wanted, progress) if reads_nodes else Snapshot(selected.nodes, timestamp())
         )
         snapshot.notes = list(self._notes())
         if self.targets.workloads:
@@ -91,13 +91,12 @@ class SlurmJob(OfJob):
             yield replace(note, text=text)
 
     def _read_outputs(self, reader: LogReader) -> Iterator[Note]:
-        outputs = {pattern: paths for each in self._records for pattern, paths in each.files().items()}
+        outputs = self._records[0].files()
         if not outputs:
             yield Note("Slurm knows no output file of the job, as with srun or salloc.", _GIVE_THE_FILE)
         for pattern in (pattern for pattern, paths in outputs.items() if not paths):
-            yield Note(
-                f"The job's output {one_line(pattern)} was not read: this machine shows no such file.", _GIVE_THE_FILE
-            )
+            path = one_line(os.path.join(self._records[0].folder, pattern))
+            yield Note(f"The job's output {path} was not read: this machine shows no such file.", _GIVE_THE_FILE)
         for path in dict.fromkeys(path for paths in outputs.values() for path in paths):
             try:
                 if not os.path.isfile(path):  # Opening a pipe could wait for ever.
