@@ -1,12 +1,18 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from tests.rig import image
 from tests.rig import real_node as rig
 
 
 @pytest.fixture(scope="session")
-def real_node():
-    with rig.started() as node:
-        yield node
+def real_node(request):
+    with ThreadPoolExecutor() as meanwhile:
+        if any("built_image" in test.fixturenames for test in request.session.items):
+            meanwhile.submit(image.archive)  # Its user waits for the cache's lock, and builds again if this failed.
+        with rig.started() as node:
+            yield node
 
 
 @pytest.fixture
