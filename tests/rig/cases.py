@@ -24,13 +24,11 @@ A script case runs `script` with `sh -e`, in a folder that holds:
 """
 
 import json
-import subprocess
 from functools import cache
-from pathlib import Path
 
 import yaml
 
-from tests.rig import cli, roots, snapshots, tools
+from tests.rig import cli, roots, snapshots, tools, warm_start
 
 ALARMS = {"drift", "warn", "unknown"}
 _ENV = {"HOME": "/root", "KUBECONFIG": "/nonexistent"}
@@ -130,9 +128,8 @@ def _run_script(case, folder):
     for name, description in case["roots"].items():
         roots.node_root(folder / name, **description)
     (folder / "bin").mkdir()
-    Path(folder, "bin/configcheck").symlink_to(cli.PROGRAM)
     env = cli.environment(_ENV | {"PATH": f"{folder}/bin:{cli.ENV['PATH']}"} | case.get("env", {}))
-    done = subprocess.run(
-        ["sh", "-ec", case["script"]], cwd=folder, env=env, capture_output=True, text=True, timeout=90
+    done = warm_start.run_script(
+        case["script"], cli.PROGRAM, folder / "bin/configcheck", 90, cwd=folder, env=env, capture_output=True, text=True
     )
     return done.returncode, done.stdout + done.stderr

@@ -64,7 +64,7 @@ def environment(env=None):
 def configcheck(*words, env=None, stdin="", wrapper=(), timeout=120, **options):
     command = [*wrapper, PROGRAM, *map(str, words)]
     env = environment(env)
-    if wrapper or options or any(name.startswith(("PYTHON", "LD_PRELOAD", "LC_", "LANG")) for name in env):
+    if wrapper or options or any(name.startswith(warm_start.READ_AT_START) for name in env):
         done = subprocess.run(command, env=env, input=stdin.encode(), capture_output=True, timeout=timeout, **options)
     else:
         done = warm_start.run(command, env, stdin.encode(), timeout)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tests.rig import cli, snapshots, tools
+from tests.rig import cli, snapshots, tools, warm_start
 
 CONFIG_MAPS = "/api/v1/namespaces/configcheck/configmaps"
 GOLDEN = "facts: {gpuDriverVersion: 570.124.06}"
@@ -77,7 +77,7 @@ def await_verdicts(cluster, **verdicts):
 
 @dataclass
 class Running:
-    process: subprocess.Popen
+    process: warm_start.Fork | subprocess.Popen
     port: int
     log_file: Path
 
@@ -107,9 +107,11 @@ class Running:
 def controller(cluster, *words, kubeconfig=None, until="watching"):
     """Yields once the controller's log holds `until`."""
     port, log_file = tools.free_port(), cluster.folder / f"controller-{os.urandom(4).hex()}.log"
-    command = [cli.PROGRAM, "controller", "--namespace=configcheck", *words, f"--listen=127.0.0.1:{port}"]
+    command = [cli.PROGRAM, "controller", "--namespace=configcheck", *map(str, words), f"--listen=127.0.0.1:{port}"]
     env = cli.environment({"KUBECONFIG": kubeconfig or cluster.kubeconfig})
-    with tools.running(command, log_file, env=env) as process:
+    # The benchmarks measure the memory of a process of its own.
+    start = warm_start.running if "PYTEST_CURRENT_TEST" in os.environ else tools.running
+    with start(command, log_file, env=env) as process:
         running = Running(process, port, log_file)
         try:
             running.says(until)
