@@ -51,7 +51,7 @@ def test_installs_and_runs_the_main_job(source, tmp_path, cluster, form):
 
 def test_the_images_requirements_pin_every_dependency_with_hashes():
     text = (tools.REPO / "deploy/requirements.txt").read_text()
-    pinned = dict(re.findall(r"^(\S+)==(\S+) \\\n +--hash=sha256:", text, re.MULTILINE))
+    pinned = dict(re.findall(r"^(\S+)==(\S+) (?:;.*)?\\\n +--hash=sha256:", text, re.MULTILINE))
     assert "://" not in text
     for line in tomllib.loads((tools.REPO / "pyproject.toml").read_text())["project"]["dependencies"]:
         wanted = Requirement(line)
