@@ -122,6 +122,7 @@ def test_without_the_right_to_read_logs_it_says_so_and_goes_on(cluster, kube, tr
     assert result.code == 0 and "The logs were not read" in said and "pods/log" in said and "2.26.2" in said
 
 
+@pytest.mark.slow
 def test_the_right_to_read_pods_and_their_logs_is_enough_to_name_the_cause(cluster, kube, trainer):
     cluster.kubelet.logs["trainer-1"] += no_memory_lock("trainer-1").encode()
     user = cluster.limited_user(("get list", "pods pods/log"))
@@ -212,6 +213,7 @@ def test_a_job_is_found_through_the_owners_of_its_pods(cluster, kube, ray_kinds)
         assert pods_of(kube("collect", "--job", f"ml/{name}", kubeconfig=user)) == expected[name]
 
 
+@pytest.mark.slow
 def test_each_kind_that_we_know_is_told_from_the_others_of_one_name(cluster, kube):
     kinds = [kind for kind in job_kinds() if kind.group]
     for number, kind in enumerate(kinds):
@@ -223,6 +225,7 @@ def test_each_kind_that_we_know_is_told_from_the_others_of_one_name(cluster, kub
         assert pods_of(kube("collect", "--job", f"ml/{typed}/same")) == [f"pod-{number}"]
 
 
+@pytest.mark.slow
 def test_labels_join_pods_whose_owners_cannot_be_read(cluster, kube):
     of_set = {"leaderworkerset.sigs.k8s.io/name": "serve"}
     pod_on_a_lost_node(cluster, "serve-0", owner("apps/v1", "StatefulSet", "serve"), of_set)

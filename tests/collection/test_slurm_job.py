@@ -61,6 +61,7 @@ def test_an_ended_job_is_read_from_its_output_files(cluster):
     assert lost.code == 3 and "this machine shows no such file" in lost.err
 
 
+@pytest.mark.slow
 def test_a_running_job_is_read_by_steps_of_its_own_though_it_holds_the_whole_node(cluster):
     library = cluster.folder / "roots/gpu-1" / roots.NCCL
     rank = f"{roots.compiled(roots.RANK_SOURCE, '-static')} {library}"
@@ -93,6 +94,7 @@ def test_each_part_of_a_heterogeneous_job_is_read(cluster):
     assert transports(result) == {"gpu-1": "IB", "gpu-2": "Socket"} and "notes" not in result.json
 
 
+@pytest.mark.slow
 def test_a_job_that_the_controller_has_forgotten_is_looked_up_in_the_accounts(cluster, write):
     unknown = collect(cluster, "900_4")
     assert unknown.code == 2 and "Slurm knows no job 900_4" in unknown.err and "--from" in unknown.err
