@@ -16,6 +16,7 @@ from configcheck.text.display import listed
 _WEIGHTS = {
     Role.FAILS: Weight.FAILS,
     Role.LOSES_PEER: Weight.LOST_PEER,
+    Role.STALLS: Weight.UNFINISHED,
     Role.ECHO: Weight.SUSPECT,
     Role.SUSPECT: Weight.SUSPECT,
     Role.WARNS: Weight.MAY_HURT,
@@ -35,6 +36,7 @@ class _Found(NamedTuple):
     fault: Fault
     line: int
     time: str = ""
+    is_echo: bool = False
     is_first: bool = False
     """Whatever its line, the others of its weight wait for it."""
 
@@ -48,8 +50,10 @@ def diagnose(run: Sequence[Process], may_lack_lines: bool) -> Iterator[tuple[Pro
     is_timed = all(each.time for each in found if each.fault.quote)
     found.sort(key=lambda each: (not each.is_first, each.time if is_timed else "", each.line))
     has_cause = any(each.fault.weight is Weight.FAILS for each in found)
-    for order, (process, fault, line, *_) in enumerate(found):
-        if has_cause and fault.weight in (Weight.LOST_PEER, Weight.UNFINISHED):
+    has_lost = any(each.fault.weight is Weight.LOST_PEER for each in found)
+    for order, (process, fault, line, _, is_echo, _) in enumerate(found):
+        is_effect = fault.weight in (Weight.LOST_PEER, Weight.UNFINISHED)
+        if (has_cause and is_effect) or (is_echo and (has_cause or has_lost)):
             fault = replace(fault, weight=Weight.FOLLOWS, fix="Fix the first fault, which another finding names.")
         yield (
             process,
@@ -77,12 +81,15 @@ def _of_messages(process: Process) -> Iterator[_Found]:
     in_order = sorted(process.heard.values(), key=lambda each: (_role(each) is Role.ECHO, each.line))
     for heard in in_order:
         role, row = _role(heard), heard.message
-        if role in (Role.FAILS, Role.LOSES_PEER) and not heard.origin and heard.line < process.went_on_at:
+        went_on = not heard.origin and heard.line < process.went_on_at
+        if went_on and role in (Role.STALLS, Role.ECHO):
+            continue
+        if went_on and role in (Role.FAILS, Role.LOSES_PEER):
             role = Role.SUSPECT  # NCCL also warns when it only tries whether something works.
         is_failure = role in (Role.FAILS, Role.LOSES_PEER, Role.ECHO)
         if role not in _WEIGHTS or (is_failure and has_failed):
             continue
-        if role in (Role.LOSES_PEER, Role.ECHO) and process.ended_cleanly:
+        if role in (Role.LOSES_PEER, Role.STALLS, Role.ECHO) and process.ended_cleanly:
             continue  # Ranks do not all end at the same moment.
         has_failed |= is_failure
         text, fix = (_filled(row.means, heard), row.fix) if row else (_UNKNOWN_WARNING, _UNKNOWN_FIX)
@@ -91,12 +98,9 @@ def _of_messages(process: Process) -> Iterator[_Found]:
         weight = _WEIGHTS[role]
         if heard.is_unplaced:
             text, weight = f"{text} (the line names no host)", Weight.SUSPECT if is_failure else weight
-        yield _Found(
-            process,
-            Fault(weight, text, fix, heard.text, process.source(heard.line, heard.origin), is_known=bool(row)),
-            heard.line,
-            heard.time,
-        )
+        source = process.source(heard.line, heard.origin)
+        fault = Fault(weight, text, fix, heard.text, source, is_known=bool(row))
+        yield _Found(process, fault, heard.line, heard.time, is_echo=role is Role.ECHO)
 
 
 def _role(heard: Heard) -> Role:

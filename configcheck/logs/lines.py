@@ -25,7 +25,8 @@ _FLOOD, _MAX_FLOODS = 3000, 64
 """A warning that has come this often is also only sampled from then on."""
 _FIRST_BLOCKS = 16
 
-_HEADER = re.compile(r"(.*)(?<![\w.-])([\w.-]{1,253}):(\d{1,10}):\d+ +\[(-?\d{1,4})\]", re.ASCII)
+# People who share a log replace the host's name, as with <node1>.
+_HEADER = re.compile(r"(.*)(?<![\w.-])(?!std(?:out|err)>)([\w.-]{1,253})>?:(\d{1,10}):\d+ +\[(-?\d{1,4})\]", re.ASCII)
 _NEXT_HEADER = re.compile(r"(?<![\w.-])[\w.-]*:\d+:\d+ \[-?\d+\]", re.ASCII)
 _LONG_NUMBER = re.compile(rb"(?<![\w.])(?=[\w.]{3})[A-Za-z_.]*+\d[\w.]*")
 _COLOUR = re.compile(r"(?:\x1b|#033)?\[[\d;]{0,12}m|#01[25]")

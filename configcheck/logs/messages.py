@@ -14,6 +14,8 @@ class Role(StrEnum):
     """The cause is in this process."""
     LOSES_PEER = "losesPeer"
     """The other end is gone or cannot be reached. That is the first fault only if no log shows another."""
+    STALLS = "stalls"
+    """NCCL tries again. It counts only if the rank gets no further."""
     ECHO = "echo"
     """NCCL prints it after some other fault."""
     SUSPECT = "suspect"

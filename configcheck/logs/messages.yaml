@@ -440,6 +440,16 @@
   examples:
     - 'socketFinalizeAccept: wrong magic 1a2b != 3c4d'
     - 'socketFinalizeAccept: wrong type 3 != 4'
+- pattern: '(Call to |\w+: )connect (to \S+ )?returned (Connection timed out|No route to host|Network is unreachable), retrying'
+  role: stalls
+  info: true
+  means: NCCL cannot reach another rank over TCP, and keeps trying
+  fix: Set NCCL_SOCKET_IFNAME to an interface on which all nodes reach each other, and check firewalls and network policies.
+  source: NCCL src/os/linux.cc
+  releases: NCCL 2.4 to 2.32
+  examples:
+    - 'Call to connect returned Connection timed out, retrying'
+    - 'socketPollConnect: connect to 10.0.0.2<4242> returned No route to host, retrying (1/34) after sleep for 100 msec'
 - pattern: '.{0,40}[Cc]onnect\b.{0,120}(No route to host|Network is unreachable|timed out)|socket\w+Connect: exceeded timeouts'
   role: losesPeer
   means: NCCL cannot reach another rank over TCP
@@ -493,6 +503,23 @@
   examples:
     - '[Proxy Service 3] Failed to execute operation Connect from rank 3, retcode 2'
     - 'communicator encountered a fatal error (detected in ncclIbTest)'
+- pattern: 'Call to (?!ibv_open_device)(?P<call>\w+) failed'
+  role: echo
+  means: a call to {call} failed
+  fix: Look up the error in that call's manual page. The file before NCCL WARN shows what NCCL was doing.
+  source: NCCL src/include/checks.h
+  releases: NCCL 2.4 to 2.32
+  examples:
+    - 'Call to open failed: No such file or directory'
+- pattern: 'group\.cc:\d+ -> [1-6]\b'
+  role: echo
+  info: true
+  means: a call to NCCL failed, and NCCL printed no warning
+  fix: The lines with -> before this one lead back to where it failed. Give the logs of all ranks too.
+  source: NCCL src/group.cc, through src/include/checks.h
+  releases: NCCL 2.14 to 2.30
+  examples:
+    - 'group.cc:64 -> 2 [Async thread]'
 
 # --- aws-ofi-nccl and libfabric
 - pattern: 'NET/OFI Selected [Pp]rovider is (?P<provider>tcp|sockets)\b'
@@ -520,6 +547,14 @@
   releases: aws-ofi-nccl 1.5 to 1.21
   examples:
     - 'NET/OFI Request 0x7f00 completed with error. RC: 103. Error: 4124 (Unresponsive receiver (connection previously established)). Completed length: 0'
+- pattern: 'NET/OFI Unable to register memory \(type = 2\)(?!.*Cannot allocate memory)'
+  role: fails
+  means: libfabric could not register memory of the GPU
+  fix: Use a libfabric that was built with CUDA and finds the driver's libraries in this container. Load the node's peer-memory module, or use the open kernel module.
+  source: aws-ofi-nccl src/nccl_ofi_sendrecv.cpp
+  releases: aws-ofi-nccl 1.5 to 1.21
+  examples:
+    - 'NET/OFI Unable to register memory (type = 2) for device 0. RC: -22, Error: Invalid argument'
 - pattern: 'NET/OFI (CM: )?(Unable to|Could not) register memory'
   role: fails
   means: libfabric could not register memory

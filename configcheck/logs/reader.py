@@ -156,7 +156,7 @@ class LogReader:
         if not line.text:
             return
         is_info = line.level == "INFO"
-        if line.text.startswith("Using network") and not process.went_on_at:
+        if Topic.NETWORK in told and line.text.startswith("Using ") and not process.went_on_at:
             process.went_on_at = line.number
         if is_info and not told and (step := statements.step_in(line.text)):
             self._add_step(process, step, line.number)

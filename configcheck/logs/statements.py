@@ -1,4 +1,4 @@
-"""The INFO lines that tell what NCCL chose, as src/ of https://github.com/NVIDIA/nccl words them from 2.4 to 2.32.
+"""The INFO lines that tell what NCCL chose, as src/ of https://github.com/NVIDIA/nccl words them from 2.3 to 2.32.
 
 Each pattern reaches past its value where the line allows, so that a line which is cut short gives no value.
 """
@@ -55,9 +55,10 @@ _STATEMENTS: dict[str, Callable[..., Told]] = {
         Topic.INTERFACE: name,
         Topic.ADDRESS: address,
     },
+    r"NET : Using interface ([\w.@-]{1,32}):": lambda name: {Topic.INTERFACE: name},
     r"cudaDriverVersion ([1-9]\d?)0(\d)0\b": lambda major, minor: {Topic.CUDA: f"{major}.{minor}"},
     VERSION: lambda version: {Topic.VERSION: version},
-    rf"Using network {_NAME}{_END}": _network,
+    rf"Using (?:network|(?:in|ex)ternal Network) {_NAME}{_END}": _network,
     rf"Assigned NET plugin {_NAME} to comm": _network,
     r"NET/IB : Using(.*?); OOB(?: ([\w.@-]{1,32}):)?": _ports,
     rf"NET/Plugin: Loaded net plugin {_NAME} \(v(\d+)\)": lambda name, number: {

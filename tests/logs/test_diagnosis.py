@@ -12,6 +12,8 @@ from tests.rig.job_logs import explained, info, nodes_of, started, step, warn
 
 CLOSED = "socketProgress: Connection closed by remote peer 10.0.0.{}<4242>"
 SHM = "Error: failed to extend /dev/shm/nccl-Xk2p1a to 9637892 bytes, error: No space left on device (28)"
+SMALL_SHM = "/dev/shm is too small, or cannot be written"
+RETRY = info("gpu-1", "Call to connect returned Connection timed out, retrying")
 PINNING = "Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory"
 
 
@@ -112,3 +114,18 @@ def test_the_output_of_a_trial_that_failed_before_nccl_started(write):
     result = configcheck("explain", "--from", path)
     assert (result.code, result.out) == (0, f"Most likely wrong: the trial {line}\n")
     assert configcheck("diff", "--from", path, "--rules-only").code == 3
+
+
+@pytest.mark.parametrize(
+    ("lines", "leads"),
+    [
+        ([info("gpu-1", "group.cc:64 -> 2 [Async thread]")], ["a call to NCCL failed, and NCCL printed no warning"]),
+        ([info("gpu-1", "misc/socket.cc:47 -> 3")], []),
+        ([RETRY], ["NCCL cannot reach another rank over TCP, and keeps trying"]),
+        ([RETRY, step("gpu-1", 0, 2, "COMPLETE")], []),
+        ([warn("gpu-1", "Call to open failed: No such file"), warn("gpu-1", SHM)], [SMALL_SHM]),
+        ([warn("gpu-1", "[Service thread] Error encountered progressing"), warn("gpu-2", SHM)], [SMALL_SHM]),
+    ],
+)
+def test_a_weak_sign_leads_only_where_there_is_no_better_one(write, lines, leads):
+    assert [lead.text for lead in explained(write(started(2) + "".join(lines))).opening.leads] == leads

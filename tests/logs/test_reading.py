@@ -195,3 +195,9 @@ def test_each_row_of_the_table_is_the_first_to_match_its_examples_and_says_what_
     for row in all_messages():
         assert [message_in(text, False) for text in row.examples] == [row] * len(row.examples) != []
         assert row.source and row.releases and (row.role is Role.HARMLESS or (row.means and row.fix))
+
+
+def test_the_words_of_2_3_and_a_name_that_was_hidden_before_sharing(write):
+    text = info("<node1>", "NET : Using interface ib0:10.0.0.1<0>") + info("<node1>", "Using internal Network Socket")
+    seen = choices(write(text + "[1,0]<stdout>" + info("", "Connected all rings")))
+    assert {node: (each["interface"], each["transport"]) for node, each in seen.items()} == {"node1": ("ib0", "Socket")}
