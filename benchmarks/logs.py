@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Callable, Iterator
+from itertools import count
 from pathlib import Path
 
 from benchmarks.measure import Row, measure, within
@@ -57,19 +58,40 @@ def _flood(chance: random.Random, rank: int, step: int) -> str:
     return _record(rank, text, "transport/net_ib.cc:230 NCCL WARN")
 
 
+def _restarts(chance: random.Random, rank: int, step: int) -> str:
+    """One line in five is of a rank's start, as in the public logs that we have."""
+    if step % 50:
+        return _usual(chance, rank, step)
+    return "".join(_record(rank, text) for text in _start(rank))
+
+
+def _communicators(chance: random.Random, rank: int, step: int) -> str:
+    """A rank joins a new communicator in every hundred lines."""
+    if step % 100:
+        return _usual(chance, rank, step)
+    lines = (text.replace("0x5f3c", f"0x{step:x}") for text in list(_start(rank))[-4:])
+    return "".join(_record(rank, text).replace(" [", f"{step} [", 1) for text in lines)
+
+
 def _write(path: Path, line: Callable[[random.Random, int, int], str]) -> Path:
     chance = random.Random(0)
     starts = zip(*([_record(rank, text) for text in _start(rank)] for rank in range(RANKS)), strict=True)
-    body = "".join(line(chance, chance.randrange(RANKS), step) for step in range(500_000)).encode()
-    with path.open("wb") as file:
-        file.write("".join(record for records in starts for record in records).encode())
-        while file.tell() < SIZE:
-            file.write(body[: body.find(b"\n", SIZE - file.tell()) + 1 or None])
+    with path.open("w") as file:
+        size = file.write("".join(record for records in starts for record in records))
+        for step in count():
+            if (size := size + file.write(line(chance, chance.randrange(RANKS), step))) >= SIZE:
+                break
     return path
 
 
 def one_gigabyte(folder: Path) -> Iterator[Row]:
-    for work, line in (("a log of 1 GB from 1,024 ranks", _usual), ("1 GB of one warning from each rank", _flood)):
+    kinds = {
+        "a log of 1 GB from 1,024 ranks": _usual,
+        "1 GB in which they keep making communicators": _communicators,
+        "1 GB in which they start again and again": _restarts,
+        "1 GB of one warning from each": _flood,
+    }
+    for work, line in kinds.items():
         log, answer = _write(folder / "job.log", line), folder / "answer.json"
         # Given /dev/null as its output, grep stops at the first match.
         grep = ["sh", "-c", f"grep -c NCCL {log} > {folder}/count"]

@@ -21,6 +21,7 @@ _WEIGHTS = {
     Role.SUSPECT: Weight.SUSPECT,
     Role.WARNS: Weight.MAY_HURT,
 }
+_EFFECTS = (Weight.LOST_PEER, Weight.UNFINISHED)
 _PEER = re.compile(r"(?:peer|[Cc]onnect to|from|to) (?:::ffff:)?([\w.:%-]+)<\d+>")
 _LOCAL_INTERFACE = re.compile(r"lo|docker\d+|virbr\d+")
 _UNKNOWN_WARNING = "NCCL printed a warning that configcheck does not know"
@@ -50,9 +51,9 @@ def diagnose(run: Sequence[Process], may_lack_lines: bool) -> Iterator[tuple[Pro
     is_timed = all(each.time for each in found if each.fault.quote)
     found.sort(key=lambda each: (not each.is_first, each.time if is_timed else "", each.line))
     has_cause = any(each.fault.weight is Weight.FAILS for each in found)
-    has_lost = any(each.fault.weight is Weight.LOST_PEER for each in found)
+    has_lost = any(each.fault.weight in _EFFECTS and each.fault.quote for each in found)
     for order, (process, fault, line, _, is_echo, _) in enumerate(found):
-        is_effect = fault.weight in (Weight.LOST_PEER, Weight.UNFINISHED)
+        is_effect = fault.weight in _EFFECTS
         if (has_cause and is_effect) or (is_echo and (has_cause or has_lost)):
             fault = replace(fault, weight=Weight.FOLLOWS, fix="Fix the first fault, which another finding names.")
         yield (
@@ -77,7 +78,7 @@ def _filled(means: str, heard: Heard) -> str:
 
 def _of_messages(process: Process) -> Iterator[_Found]:
     """Only a process's first failure counts. What it prints after that comes from the same fault."""
-    has_failed = False
+    has_failed = has_stalled = False
     in_order = sorted(process.heard.values(), key=lambda each: (_role(each) is Role.ECHO, each.line))
     for heard in in_order:
         role, row = _role(heard), heard.message
@@ -91,7 +92,8 @@ def _of_messages(process: Process) -> Iterator[_Found]:
             continue
         if role in (Role.LOSES_PEER, Role.STALLS, Role.ECHO) and process.ended_cleanly:
             continue  # Ranks do not all end at the same moment.
-        has_failed |= is_failure
+        is_echo = role is Role.ECHO or (not row and (has_failed or has_stalled))
+        has_failed, has_stalled = has_failed or is_failure, has_stalled or role is Role.STALLS
         text, fix = (_filled(row.means, heard), row.fix) if row else (_UNKNOWN_WARNING, _UNKNOWN_FIX)
         if row and row.after_fallback and (cause := cause_of_fallback(process)):
             text, fix = f"{text}: {cause[0]}", f"{cause[1]} {fix}"
@@ -100,7 +102,7 @@ def _of_messages(process: Process) -> Iterator[_Found]:
             text, weight = f"{text} (the line names no host)", Weight.SUSPECT if is_failure else weight
         source = process.source(heard.line, heard.origin)
         fault = Fault(weight, text, fix, heard.text, source, is_known=bool(row))
-        yield _Found(process, fault, heard.line, heard.time, is_echo=role is Role.ECHO)
+        yield _Found(process, fault, heard.line, heard.time, is_echo=is_echo)
 
 
 def _role(heard: Heard) -> Role:

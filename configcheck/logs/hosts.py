@@ -32,14 +32,15 @@ def _mend_names(streams: Sequence[Stream]) -> None:
     for process in everyone:
         most[process.host, process.pid] = max(most[process.host, process.pid], process.records)
     real = {host for (host, _), count in most.items() if count > _FEW and clean[host]}
-    by_pid = defaultdict(list)
-    for process in everyone:
-        by_pid[process.pid].append(process)
+    longer = defaultdict(list)
+    for host in clean:
+        for ending in filter(clean.__contains__, _endings(host)):
+            longer[ending].append(host)
     by_name = {(process.host, process.pid): process for process in everyone}
     for stream in streams:
         kept = []
         for process in stream.processes:
-            names = [] if process.host in real else _names_for(process, clean, real, by_name, by_pid[process.pid])
+            names = [] if process.host in real else _names_for(process, clean, real, by_name, longer[process.host])
             if len(names) == 1:
                 process.host = names[0]
             if len(names) == 1 or (not names and (clean[process.host] or process.records > _FEW)):
@@ -52,7 +53,7 @@ def _names_for(
     clean: Counter[str],
     real: set[str],
     by_name: dict[tuple[str, str], Process],
-    with_its_pid: list[Process],
+    longer: list[str],
 ) -> list[str]:
     """The hosts that the name may be a damaged form of."""
     name = process.host
@@ -62,7 +63,7 @@ def _names_for(
             return False
         return all(other.value(topic) in ("", value) for topic, (value, _) in process.told.items())
 
-    for ending in (name[at:] for at in range(1, len(name))):
+    for ending in _endings(name):
         is_glued = not clean[name] and clean[ending]
         if (
             is_glued
@@ -70,7 +71,11 @@ def _names_for(
             or (process.records == 1 and _is_odd(name, ending, real))
         ):
             return [ending]
-    return sorted({other.host for other in with_its_pid[:2000] if other.host.endswith(name) and may_be(other)})
+    return [host for host in longer if may_be(by_name.get((host, process.pid)))]
+
+
+def _endings(name: str) -> list[str]:
+    return [name[at:] for at in range(1, len(name))]
 
 
 def _is_odd(name: str, ending: str, real: set[str]) -> bool:

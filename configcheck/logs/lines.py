@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
 TRIAL_FAILED = "configcheck trial: failed "
@@ -24,6 +24,8 @@ job, and then a sample of each block."""
 _FLOOD, _MAX_FLOODS = 3000, 64
 """A warning that has come this often is also only sampled from then on."""
 _FIRST_BLOCKS = 16
+_REPEATS, _MAX_SEEN = 5000, 100_000
+_BEGINS = re.compile(rb"Bootstrap ?: Using|cudaDriverVersion|Init START")
 
 # People who share a log replace the host's name, as with <node1>.
 _HEADER = re.compile(r"(.*)(?<![\w.-])(?!std(?:out|err)>)([\w.-]{1,253})>?:(\d{1,10}):\d+ +\[(-?\d{1,4})\]", re.ASCII)
@@ -50,6 +52,44 @@ class Line(NamedTuple):
     """Another record begins before this one has ended."""
 
 
+class _Repeats:
+    """In a log that says the same over and over, a record that was read once is passed over."""
+
+    def __init__(self) -> None:
+        self._seen: set[bytes] = set()
+        self._lines: set[bytes] = set()
+        """The whole lines of records that were passed over."""
+        self._count = 0
+
+    def has_news(self, data: bytes, wanted: re.Pattern[bytes]) -> bool:
+        """A quick test of a whole block."""
+        return not self._lines or bool(
+            wanted.search(b"\n".join(filterfalse(self._lines.__contains__, data.split(b"\n"))))
+        )
+
+    def new_among(self, data: bytes, matches: list[re.Match[bytes]]) -> list[int]:
+        rfind, seen, new = data.rfind, self._seen, []
+        is_on = self._count >= _REPEATS
+        for match in matches:
+            at = match.start()
+            space = rfind(b" ", 0, at - 6 if at > 6 else 0)
+            record = data[(rfind(b"\n", space + 1, at) + 1 or space + 1) : match.end("text")]
+            if record not in seen:
+                new.append(at)
+                if len(seen) < _MAX_SEEN and b"NCCL INFO" in record:  # Only then does it hold the header.
+                    seen.add(record)
+            elif not is_on:
+                new.append(at)
+                self._count += 1
+            elif len(self._lines) < _MAX_SEEN and data[match.end("text") : match.end("text") + 1] == b"\n":
+                line = data[rfind(b"\n", 0, at) + 1 : match.end("text")]
+                if len(line) - len(record) < 100 and b"NCCL" not in line[: -len(record)]:
+                    self._lines.add(line)
+        if not is_on and self._count >= _REPEATS:  # What has begun by now must still be seen to end.
+            self._seen = {record for record in seen if _BEGINS.search(record)}
+        return new
+
+
 class Scanner:
     """`wanted` are patterns for the texts of INFO records that are always read, and `sampled` for the others."""
 
@@ -58,6 +98,7 @@ class Scanner:
         self._full = re.compile(
             rb"NCCL (?:INFO (?:(?=%b)|(?P<other>))|WARN |ATTN |version \d)" % _either([*wanted, *sampled])
         )
+        self._sampled = re.compile(rb"NCCL INFO (?=%b)" % _either(sampled))
         self._allowance = _READ_IN_FULL
         self._warnings: Counter[bytes] = Counter()
         self._floods: list[bytes] = []
@@ -65,10 +106,16 @@ class Scanner:
 
     def lines(self, chunks: Iterable[bytes]) -> Iterator[Line]:
         kept, start, number, quiet_blocks = b"", 0, 1, -_FIRST_BLOCKS
+        repeats = _Repeats()
         for block in chain(_blocks(_as_utf8(chunks)), [b"\n"]):
             data = kept + block
             end = max(data.rfind(b"\n", start) + 1, len(data) - _LENGTH, start)
-            found, has_news = self._records(data, start, end)
+            found, has_news = self._records(data, start, end, repeats)
+            if not kept:  # Each file may be a host's only one.
+                sample = (
+                    match.start() for match in islice(self._sampled.finditer(data), _SAMPLE) if match.start() < end
+                )
+                found = sorted((dict(found) | dict.fromkeys(sample, True)).items())
             # A search of every block for the other libraries would double the time. They speak when NCCL does.
             quiet_blocks = min(quiet_blocks, 0) if has_news or len(block) < _BLOCK else quiet_blocks + 1
             if quiet_blocks <= 1:
@@ -83,17 +130,23 @@ class Scanner:
             start = min(end, _BEFORE)
             kept = data[end - start :]
 
-    def _records(self, data: bytes, start: int, end: int) -> tuple[list[tuple[int, bool]], bool]:
+    def _records(self, data: bytes, start: int, end: int, repeats: _Repeats) -> tuple[list[tuple[int, bool]], bool]:
         """Where each begins, and whether its text matters. Then whether any of them is one that is always read."""
+        first_line = start
         if (start := data.find(b"NCCL ", start)) < 0:
             return [], False
         first = list(islice(self._full.finditer(data, start), self._allowance + _SAMPLE))
         self._allowance = max(self._allowance - len(first), 0)
-        wanted = [match.start() for match in self._lean.finditer(data, start) if match.start() < end]
+        lean = self._lean  # Another thread may replace it.
+        matches = list(lean.finditer(data, start)) if repeats.has_news(data[first_line:end], lean) else []
+        while matches and matches[-1].start() >= end:
+            matches.pop()
+        wanted = repeats.new_among(data, matches)
         for at in wanted:
             if data[at + 5 : at + 9] in (b"WARN", b"ATTN"):
                 self._count_warning(data[at + 10 : at + 130].partition(b"\n")[0])
-        found = {match.start(): match["other"] is None for match in first if match.start() < end}
+        sampled = (match for match in first if match.start() < end and not lean.match(data, match.start()))
+        found = {match.start(): match["other"] is None for match in sampled}
         return sorted((found | dict.fromkeys(wanted, True)).items()), bool(wanted)
 
     def _count_warning(self, text: bytes) -> None:
@@ -107,7 +160,8 @@ class Scanner:
     def _lean_pattern(self) -> re.Pattern[bytes]:
         floods = b"(?!%b)" % b"|".join(self._floods) if self._floods else b""
         # The first test only saves time: channels and collectives are most of a large log.
-        return re.compile(rb"NCCL (?:INFO (?!Cha|All)(?=%b)|(?:WARN|ATTN) %b|version \d)" % (self._wanted, floods))
+        kinds = rb"INFO (?!Cha|All)(?=%b)|(?:WARN|ATTN) %b|version \d" % (self._wanted, floods)
+        return re.compile(rb"NCCL (?:%b)(?=(?P<text>.{0,250}))" % kinds)
 
 
 def _either(patterns: Sequence[str]) -> bytes:

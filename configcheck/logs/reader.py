@@ -126,7 +126,8 @@ class LogReader:
                 count += 1
                 if "[repeated " in line.text:
                     stream.drops_repeats, line = True, line._replace(text=_REPEATED.sub("", line.text))
-                told = statements.told_by(line.text) if line.text and line.level == "INFO" else {}
+                step = statements.step_in(line.text) if " nranks " in line.text else None
+                told = statements.told_by(line.text) if line.text and line.level == "INFO" and not step else {}
                 if not (process := running.get(key := (line.host, line.pid))):
                     self._count_process(origin)
                 elif told and _starts_again(process, told):  # In a container, each run gets the same process IDs.
@@ -136,7 +137,7 @@ class LogReader:
                     process = None
                 if not process:
                     process = running[key] = Process(origin, *key, line.number, _hash_of(line.label), earlier)
-                self._add(process, line, told)
+                self._add(process, line, told, step)
         finally:
             stream.processes = [*ended.values(), *running.values()]
         return count
@@ -146,7 +147,7 @@ class LogReader:
         if self._process_count > MAX_PROCESSES:
             raise ConfigcheckError(f"{origin}: the logs name more than {MAX_PROCESSES} processes. Give one job's logs")
 
-    def _add(self, process: Process, line: Line, told: statements.Told) -> None:
+    def _add(self, process: Process, line: Line, told: statements.Told, step: Step | None) -> None:
         process.records += 1
         process.glued += "NCCL " in line.label
         process.last_line, process.device = line.number, line.device
@@ -158,7 +159,7 @@ class LogReader:
         is_info = line.level == "INFO"
         if Topic.NETWORK in told and line.text.startswith("Using ") and not process.went_on_at:
             process.went_on_at = line.number
-        if is_info and not told and (step := statements.step_in(line.text)):
+        if step:
             self._add_step(process, step, line.number)
         elif (message := message_in(line.text, is_info)) or not is_info:
             if message and message.of_plugin:

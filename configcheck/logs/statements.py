@@ -59,7 +59,6 @@ _STATEMENTS: dict[str, Callable[..., Told]] = {
     r"cudaDriverVersion ([1-9]\d?)0(\d)0\b": lambda major, minor: {Topic.CUDA: f"{major}.{minor}"},
     VERSION: lambda version: {Topic.VERSION: version},
     rf"Using (?:network|(?:in|ex)ternal Network) {_NAME}{_END}": _network,
-    rf"Assigned NET plugin {_NAME} to comm": _network,
     r"NET/IB : Using(.*?); OOB(?: ([\w.@-]{1,32}):)?": _ports,
     rf"NET/Plugin: Loaded net plugin {_NAME} \(v(\d+)\)": lambda name, number: {
         Topic.PLUGIN: name,
@@ -70,8 +69,12 @@ _STATEMENTS: dict[str, Callable[..., Told]] = {
     r"comm 0x\w+ rank \d+ nRanks \d+ nNodes (\d{1,7}) ": lambda count: {Topic.NODES: count},
     r"(NCCL_\w{1,80}) set (?:by environment )?to (.+)": _setting,
 }
-_CHANNEL = rf"(?:Channel|Ring) \S+ : \S+ -> \S+ \[\w+\] via NET/{_NAME}/\d+([\w/()]*)"
-_READERS = [(re.compile(pattern, re.ASCII), read) for pattern, read in (_STATEMENTS | {_CHANNEL: _channel}).items()]
+_REPEATED: dict[str, Callable[..., Told]] = {
+    rf"(?:Channel|Ring) \S+ : \S+ -> \S+ \[\w+\] via NET/{_NAME}/\d+([\w/()]*)": _channel,
+    rf"Assigned NET plugin {_NAME} to comm": _network,
+}
+"""These come for each channel or communicator, so a sample of them is enough."""
+_READERS = [(re.compile(pattern, re.ASCII), read) for pattern, read in (_REPEATED | _STATEMENTS).items()]
 
 _STEP = re.compile(
     r"(?:\[Rank \d+\] )?(?:ncclComm\w+ )?comm (0x\w{1,16}) rank (\d{1,7}) nranks (\d{1,7}) cudaDev "
@@ -80,8 +83,8 @@ _STEP = re.compile(
 )
 _TIMINGS = re.compile(r"Init timings(?: - \w+)?: rank (\d{1,7}) nranks (\d{1,7}) ", re.ASCII)
 
-WANTED = (*_STATEMENTS, r"comm 0x", r"ncclComm\w+ comm 0x", r"\[Rank \d+\] ncclComm", "Init timings")
-SAMPLED = (_CHANNEL,)
+WANTED = (r"ncclComm\w+ comm 0x", r"comm 0x\w+ rank \d+ nranks", r"\[Rank \d+\] ncclComm", *_STATEMENTS)
+SAMPLED = (*_REPEATED, "Init timings")
 
 
 @lru_cache(maxsize=8192)

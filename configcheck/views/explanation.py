@@ -42,7 +42,7 @@ def _opening(opening: Opening, limit: int | None) -> Iterator[str]:
     if more := len(opening.leads) - len(shown):
         yield f"Add -v to see {more} more."
     for lead in opening.consequences[: _LEADS if limit else None]:
-        yield _wrapped(f"On {_places(lead.where, limit)}, {lead.text} ({lead.source})", indent=0)
+        yield _wrapped(f"On {_places(lead.where, limit)}, {lead.text} ({_quoted(lead)})", indent=0)
     if not shown:
         yield click.style("No fault was found.", bold=True)
         yield from (_wrapped(f"ruled out: {text}") for text in opening.ruled_out)
@@ -57,9 +57,13 @@ def _lead(label: str, lead: Lead, limit: int | None, bold: bool = False) -> Iter
     if lead.where:
         yield _wrapped(f"where: {_places(lead.where, limit)}")
     if lead.source:
-        yield _wrapped(f"log: {lead.source}" + (f": {lead.quote}" if lead.quote else ""))
+        yield _wrapped(f"log: {_quoted(lead)}")
     if lead.fix:
         yield _wrapped(f"fix: {lead.fix}")
+
+
+def _quoted(lead: Lead) -> str:
+    return f"{lead.source}: {lead.quote}" if lead.quote else lead.source
 
 
 def _places(where: Sequence[WorkloadRef], limit: int | None) -> str:

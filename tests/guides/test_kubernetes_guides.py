@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.guides.runner import follow
-from tests.rig import cases, data_path, node_proc, tools
+from tests.rig import cases, data_path, job_logs, node_proc, tools
 
 pytestmark = pytest.mark.slow
 OLD = {"driver": "550.90.07", "cuda": "12.4"}
@@ -61,13 +61,24 @@ def test_a_slow_job(cluster, kube, kubeconfig, tmp_path):
     for index, name in enumerate(cluster.add_nodes(3, description=machine)):
         own = cases.merged(image, data_path.NO_DEVICES) if index == 2 else image
         cluster.add_workload(name, f"trainer-{index}", cluster.image(**own), labels={"job-name": "trainer"})
+        log = job_logs.real("no device file" if index == 2 else "healthy", f"trainer-{index}")
+        cluster.kubelet.logs[f"trainer-{index}"] = log.replace("NCCL_", "").replace("2.27.7", "2.26.2").encode()
+
+    def crashed():
+        closed = "socketProgress: Connection closed by remote peer 10.0.0.2<40291>"
+        lost = "".join(job_logs.warn(host, closed) for host in ("gpu-1", "gpu-3", "gpu-4"))
+        cause = job_logs.warn("gpu-2", "Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory")
+        (tmp_path / "slurm-4711.out").write_text(job_logs.started(4) + lost + cause)
+        (tmp_path / "good.log").write_text(job_logs.job("healthy", "healthy"))
+        (tmp_path / "slow.log").write_text(job_logs.job("healthy", "one adapter"))
 
     def audits():
         assert kube("audit", "--all", "--peers", "--no-workloads", "--namespace=configcheck").code == 0
         cluster.set_root("gpu-2", **cases.merged(machine, data_path.port("mlx5_1", state="1: DOWN\n")))
         assert kube("audit", "--all", "--peers", "--no-workloads", "--namespace=configcheck").code == 0
 
-    follow("slow-job", tmp_path, {"KUBECONFIG": kubeconfig}, {"audits ran before and after a change": audits})
+    steps = {"jobs left their logs": crashed, "audits ran before and after a change": audits}
+    follow("slow-job", tmp_path, {"KUBECONFIG": kubeconfig}, steps)
 
 
 def test_a_driver_rollout(cluster, kubeconfig, tmp_path):

@@ -122,6 +122,7 @@ def test_the_output_of_a_trial_that_failed_before_nccl_started(write):
         ([info("gpu-1", "group.cc:64 -> 2 [Async thread]")], ["a call to NCCL failed, and NCCL printed no warning"]),
         ([info("gpu-1", "misc/socket.cc:47 -> 3")], []),
         ([RETRY], ["NCCL cannot reach another rank over TCP, and keeps trying"]),
+        ([RETRY, warn("gpu-1", "Connect to f")], ["NCCL cannot reach another rank over TCP, and keeps trying"]),
         ([RETRY, step("gpu-1", 0, 2, "COMPLETE")], []),
         ([warn("gpu-1", "Call to open failed: No such file"), warn("gpu-1", SHM)], [SMALL_SHM]),
         ([warn("gpu-1", "[Service thread] Error encountered progressing"), warn("gpu-2", SHM)], [SMALL_SHM]),

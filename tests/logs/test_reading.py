@@ -201,3 +201,9 @@ def test_the_words_of_2_3_and_a_name_that_was_hidden_before_sharing(write):
     text = info("<node1>", "NET : Using interface ib0:10.0.0.1<0>") + info("<node1>", "Using internal Network Socket")
     seen = choices(write(text + "[1,0]<stdout>" + info("", "Connected all rings")))
     assert {node: (each["interface"], each["transport"]) for node, each in seen.items()} == {"node1": ("ib0", "Socket")}
+
+
+def test_a_log_that_repeats_itself_for_long_keeps_its_answers_and_shows_what_is_new(write):
+    path = write(started(7) * 1200 + warn("gpu-2", "Cuda failure 2 'out of memory'"))
+    assert [nodes_of(lead) for lead in explained(path).opening.leads] == [["gpu-2"]]
+    assert choices(path) == choices(write(started(7)))
