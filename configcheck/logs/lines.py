@@ -107,7 +107,7 @@ class Scanner:
     def lines(self, chunks: Iterable[bytes]) -> Iterator[Line]:
         kept, start, number, quiet_blocks = b"", 0, 1, -_FIRST_BLOCKS
         repeats = _Repeats()
-        for block in chain(_blocks(_as_utf8(chunks)), [b"\n"]):
+        for block in chain(_with_line_feeds(_blocks(_as_utf8(chunks))), [b"\n"]):
             data = kept + block
             end = max(data.rfind(b"\n", start) + 1, len(data) - _LENGTH, start)
             found, has_news = self._records(data, start, end, repeats)
@@ -240,6 +240,13 @@ def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield b"".join(pending)
         raise
     yield b"".join(pending)
+
+
+def _with_line_feeds(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Progress bars print carriage returns too, so those end lines only in a log that has no line feed."""
+    first = next(blocks)
+    whole = chain([first], blocks)
+    return whole if b"\n" in first else (block.replace(b"\r", b"\n") for block in whole)
 
 
 def _as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:

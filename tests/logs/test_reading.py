@@ -38,7 +38,7 @@ FORMS = {
     "Docker": each_line(lambda line: json.dumps({"log": f"{line}\n", "time": TIME}).replace("<", "\\u003c")),
     "a shipper": each_line(lambda line: json.dumps({"nodes": [1], "a": 'x"y', "msg": f"\n{line}", "key": "hunter2"})),
     "escaped slashes": each_line(lambda line: json.dumps({"log": line}).replace("/", "\\/")),
-    "one JSON array": lambda text: json.dumps([{"textPayload": line} for line in text.splitlines()]).encode(),
+    "one JSON array": lambda text: json.dumps([{"textPayload": line} for line in text.splitlines()], indent=1).encode(),
     "CSV": each_line(lambda line: f'{TIME},"{line}",hunter2'),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
@@ -57,7 +57,7 @@ def test_every_form_reads_like_the_plain_one(write, text, form):
     plain, path = write(text), write(form(text))
     assert choices(path) == choices(plain)
     leads, right = ([(lead.text, lead.quote, lead.where) for lead in explained(p).opening.leads] for p in (path, plain))
-    assert sorted(leads) == sorted(right) and len(right) == 2
+    assert leads == right and len(right) == 2
 
 
 def test_a_folder_with_a_file_for_each_rank_and_others_beside_them(write):
