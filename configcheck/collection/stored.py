@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_OUR_START = re.compile(r'[\s\ufeff]*\{\s*"schemaVersion":\s*\d+,\s*"configcheckVersion"')
 _SNAPSHOT_START = re.compile(r'[\s\ufeff]*\{.*?"(schemaVersion"\s*:|nodes"\s*:\s*\[)', re.DOTALL)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{|\[\s*[\[\]{"])')
 _NCCL_RECORD = re.compile(r"\d\] (\S+ ){0,2}NCCL (INFO|WARN) ")
@@ -93,7 +94,7 @@ class _Files:
         whole: Iterator[bytes] = chain([head], rest)
         text = head[: 2 * MIB].decode(json.detect_encoding(head), "replace")
         is_probes = is_probe_output(head)
-        if not is_probes and (not _SNAPSHOT_START.match(text) or _has_record(text)):
+        if not is_probes and not _is_snapshot(text):
             if "\0" in text and not _has_record(text):
                 whole = _up_to_a_record(whole, path)
             if self._reader.read(whole, "stdin" if path == "-" else path):
@@ -122,6 +123,11 @@ def _up_to_a_record(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
             break
         refuse_above(MAX_SNAPSHOT_BYTES, size := size + len(chunk), f"{path}, which is not text")
     yield from chunks
+
+
+def _is_snapshot(text: str) -> bool:
+    """A log of JSON lines can have any keys, and a snapshot of logs can quote a record."""
+    return bool(_OUR_START.match(text) or (_SNAPSHOT_START.match(text) and not _has_record(text)))
 
 
 def _has_record(text: str) -> bool:

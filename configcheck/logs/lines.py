@@ -14,16 +14,17 @@ from functools import lru_cache
 from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
+from configcheck.text.files import CHUNK, MIB
+
 TRIAL_FAILED = "configcheck trial: failed "
 _BEFORE, _LENGTH = 700, 2200
 """How far a record can reach on each side of the word NCCL. NCCL cuts its own lines at 2,048 bytes."""
-_BLOCK = 1 << 20
-_READ_IN_FULL, _SAMPLE = 20_000, 30
+_READ_IN_FULL, _SAMPLE, _SAMPLE_OF_FILE = 20_000, 2, 30
 """Most records tell only that a rank is alive, or repeat a channel's way. Of those we read the first few thousand of a
 job, and then a sample of each block."""
 _FLOOD, _MAX_FLOODS = 3000, 64
 """A warning that has come this often is also only sampled from then on."""
-_FIRST_BLOCKS = 16
+_SEARCHED_IN_FULL = 64 * MIB
 _REPEATS, _MAX_SEEN = 5000, 100_000
 _BEGINS = re.compile(rb"Bootstrap ?: Using|cudaDriverVersion|Init START")
 
@@ -100,25 +101,26 @@ class Scanner:
         )
         self._sampled = re.compile(rb"NCCL INFO (?=%b)" % _either(sampled))
         self._allowance = _READ_IN_FULL
+        self._size = 0
         self._warnings: Counter[bytes] = Counter()
         self._floods: list[bytes] = []
         self._lean = self._lean_pattern()
 
     def lines(self, chunks: Iterable[bytes]) -> Iterator[Line]:
-        kept, start, number, quiet_blocks = b"", 0, 1, -_FIRST_BLOCKS
+        kept, start, number, quiet_blocks, samples_left = b"", 0, 1, 0, _SAMPLE_OF_FILE
         repeats = _Repeats()
-        for block in chain(_with_line_feeds(_blocks(_as_utf8(chunks))), [b"\n"]):
+        for index, block in enumerate(chain(_with_line_feeds(_blocks(_as_utf8(chunks))), [b"\n"])):
             data = kept + block
             end = max(data.rfind(b"\n", start) + 1, len(data) - _LENGTH, start)
             found, has_news = self._records(data, start, end, repeats)
-            if not kept:  # Each file may be a host's only one.
-                sample = (
-                    match.start() for match in islice(self._sampled.finditer(data), _SAMPLE) if match.start() < end
-                )
+            if samples_left and index < 8:  # The file may be a host's only one.
+                sample = [match.start() for match in islice(self._sampled.finditer(data, start, end), samples_left)]
                 found = sorted((dict(found) | dict.fromkeys(sample, True)).items())
+                samples_left -= len(sample)
             # A search of every block for the other libraries would double the time. They speak when NCCL does.
-            quiet_blocks = min(quiet_blocks, 0) if has_news or len(block) < _BLOCK else quiet_blocks + 1
-            if quiet_blocks <= 1:
+            quiet_blocks = 0 if has_news or len(block) < CHUNK else quiet_blocks + 1
+            self._size += len(block)
+            if quiet_blocks <= 1 or self._size < _SEARCHED_IN_FULL:
                 found = sorted([*found, *_of_other_libraries(data, start, end)])
             counted = start
             for at, tells in found:
@@ -231,9 +233,9 @@ def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     pending, size = [], 0
     try:
         for chunk in chunks:
-            for at in range(0, len(chunk), _BLOCK):
-                pending.append(chunk[at : at + _BLOCK])
-                if (size := size + len(pending[-1])) >= _BLOCK:
+            for at in range(0, len(chunk), CHUNK):
+                pending.append(chunk[at : at + CHUNK])
+                if (size := size + len(pending[-1])) >= CHUNK:
                     yield b"".join(pending)
                     pending, size = [], 0
     except Exception:

@@ -15,6 +15,8 @@ from typing import NamedTuple, Self
 from configcheck.errors import ConfigcheckError
 
 MIB = 1024 * 1024
+CHUNK = 96 * 1024
+"""Larger pieces come fresh from the kernel each time, which makes streaming half as fast."""
 _GZIP = b"\x1f\x8b"
 
 
@@ -47,7 +49,7 @@ def _raw_chunks(path: str) -> Iterator[bytes]:
         raise ConfigcheckError("cannot read standard input: it is closed. Pipe the file in, or give its name")
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            while (chunk := file.read(MIB)) != b"":
+            while (chunk := file.read(CHUNK)) != b"":
                 if chunk is None:  # A non-blocking pipe has no data yet. That is not its end.
                     select.select([file], [], [])
                 else:
@@ -62,7 +64,7 @@ def _unpacked(chunks: Iterable[bytes], origin: str) -> Iterator[bytes]:
 
     try:
         with gzip.GzipFile(fileobj=_ChunkFile(chunks)) as file:
-            yield from iter(lambda: file.read(MIB), b"")
+            yield from iter(lambda: file.read(CHUNK), b"")
     except (OSError, EOFError, zlib.error) as error:
         raise ConfigcheckError(f"{origin}: the gzip file is cut or damaged: {error}") from None
 

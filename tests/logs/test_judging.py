@@ -77,7 +77,7 @@ def test_a_snapshot_of_logs_gives_the_same_answers(write, tmp_path):
     log = write(
         job("healthy", "one adapter", "no libibverbs") + warn("gpu-1", "Net : Connection closed by remote peer")
     )
-    log = [log, write("nothing of NCCL's")]
+    log = [log, write("nothing of NCCL's"), write(warn("gpu-2", "torn before :9 [0] NCCL INFO this"))]
     snapshot = write(collect(Targets(snapshot=log)).to_dict())
     assert explained(snapshot) == explained(*log)
     assert diff(Targets(snapshot=snapshot), peers=True) == diff(Targets(snapshot=log), peers=True)

@@ -10,6 +10,7 @@ from configcheck import ConfigcheckError, Snapshot, Targets, collect
 from configcheck.logs import reader
 from configcheck.logs.joining import with_logs
 from configcheck.logs.messages import Role, all_messages, message_in
+from configcheck.text.files import CHUNK
 from tests.rig.cli import configcheck
 from tests.rig.job_logs import choices, explained, info, job, nodes_of, real, started, step, warn
 
@@ -87,7 +88,7 @@ def test_how_a_stream_is_cut_makes_no_difference(text):
     data = text.encode()
     assert read(data[at : at + 7] for at in range(0, len(data), 7)) == read([data])
     for before_block_end in range(0, 2000, 97):
-        padded = read([b"x" * ((1 << 20) - before_block_end) + b"\n" + data])
+        padded = read([b"x" * (CHUNK - before_block_end) + b"\n" + data])
         assert padded == read([b"\n" + data])
 
 
