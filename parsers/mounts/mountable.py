@@ -97,7 +97,7 @@ class MountableFiles(Parser):
     since = 5
     impact = Impact.SLOWS
     script = Snippet("mountable_files", only_if="may_have_mounts")
-    libraries = (*WorkloadParser.libraries, *shell_libraries("mounts/mountable.sh"))
+    libraries = (*WorkloadParser.libraries, *shell_libraries("mounts/script_settings.sh", "mounts/mountable.sh"))
     comparable = False
     captured = False
     fix = "Run the installer of the NCCL plugin on the node again."
