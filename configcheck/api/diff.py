@@ -56,7 +56,7 @@ def diff(
             peers=peers,
             group_by=group_by,
             against=against,
-            rules_only=rules_only or (upcoming.is_image_alone and golden is None and not (peers or declared)),
+            rules_only=rules_only or (upcoming.is_image_alone and not (golden or peers or declared or against)),
             only=only,
             skip=skip,
             require_workload=require_workload,

@@ -79,6 +79,8 @@ def gate(targets: Targets | None = None, **options: Unpack[GateOptions]) -> Gate
     require_workload, notes = options.get("require_workload", False), []
     targets = upcoming.targets(require_workload=require_workload)
     if upcoming.is_image_alone:
+        if any(map(options.get, ("need", "uniform", "idle"))):
+            raise ConfigcheckError("--need, --uniform and --idle are about nodes; name some, as with --all or --from")
         options["if_no_nodes"] = "allow"
         if not any(map(options.get, ("golden", "peers", "declared"))):
             options["rules_only"] = True

@@ -148,7 +148,8 @@ def entries_named(selection: Selection, wanted: Wanted) -> list[str]:
     known = [
         f"{fact}.{key}"
         for fact in wanted.facts
-        if isinstance(parser := parsers_of(fact)[0], KeyedParser)
+        for parser in parsers_of(fact)[:1]
+        if isinstance(parser, KeyedParser)
         for key in parser.keys(wanted)
     ]
     named = (name for name in selection.only if "." in name and parsers_of(name))

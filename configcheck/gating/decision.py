@@ -18,6 +18,17 @@ from configcheck.model.values import whole_number
 from configcheck.selectors import hostlist
 from configcheck.text.display import clip, count_of
 
+_NOTHING_DECLARED = Finding(
+    "manifest", Status.MATCH, reason="it declares nothing that was to be checked", of_workloads=True
+)
+_NOTHING_OF_THE_IMAGE = Finding(
+    "image",
+    Status.UNKNOWN,
+    reason="nothing could be checked with the image alone",
+    hint="Name the nodes, as with --all or --from.",
+    of_workloads=True,
+)
+
 
 def decide(report: Report, snapshot: Snapshot, demand: Demand) -> GateResult:
     nodes = [node for node in snapshot.nodes if not is_stand_in(node.name)]
@@ -84,10 +95,8 @@ def without_facts_of_stand_ins(report: Report) -> Report:
 def _job_only(stand_in: NodeReport) -> NodeReport:
     """A stand-in has no facts of its own. The user chose to go on without them."""
     findings = [finding for finding in stand_in.findings if not finding.is_nodes_own or finding.fact == "golden"]
-    if stand_in.name != ANY_NODE and not any(finding.is_evidence for finding in findings):
-        findings.append(
-            Finding("manifest", Status.MATCH, reason="it declares nothing that was to be checked", of_workloads=True)
-        )
+    if not any(finding.is_evidence for finding in findings):
+        findings.append(_NOTHING_OF_THE_IMAGE if stand_in.name == ANY_NODE else _NOTHING_DECLARED)
     return replace(stand_in, findings=findings)
 
 

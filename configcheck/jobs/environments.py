@@ -81,10 +81,12 @@ def _programs(
 def _launch(environment: Environment, start: ContainerStart) -> Launch | None:
     if not start.files.image:
         return None
-    launch = launch_of(environment.copy(), start.mounts, start.followed.cached)
+    changes = start.followed.libraries
+    launch = launch_of(environment.copy(), start.mounts, changes.cached)
     launch.at_start, launch.user, launch.written = start.environment, start.user, frozenset(start.files.written)
-    if program := start.followed.changes_libraries:
-        launch.not_yet = launch.not_yet or f"the command may change the image's libraries with {shown(program)}"
+    if changes.program:
+        launch.not_yet = launch.not_yet or f"the command may change the job's libraries with {shown(changes.program)}"
+        launch.knows_python &= not changes.of_python
     for path, content in config_files(environment, start):
         if isinstance(content, Unread):
             launch.environment.why_any_is_set = launch.environment.why_any_is_set or content.why

@@ -10,7 +10,7 @@ from configcheck.jobs.budget import Budget
 from configcheck.jobs.command import environment_of
 from configcheck.jobs.mounts import Mounts
 from configcheck.jobs.node_kind import NodeKind
-from configcheck.jobs.shell.environment import FOLDER, LOADER_VARIABLES, UNKNOWN, Environment, shown
+from configcheck.jobs.shell.environment import FOLDER, LOADER_VARIABLES, PYTHON_FOLDER, UNKNOWN, Environment, shown
 from configcheck.jobs.shell.files import Unread
 from configcheck.jobs.surroundings import Surroundings
 from configcheck.parsers.mounts.mountable import Kind, NodeFile
@@ -43,6 +43,8 @@ class Launch:
     """Why the libraries that it gets from the node are not known."""
     not_yet: str = ""
     """Why only the running pod will show its libraries."""
+    knows_python: bool = True
+    """It is known which Python runs, and its packages are those of the image."""
 
     @property
     def named_paths(self) -> list[str]:
@@ -71,6 +73,10 @@ def launch_without_pod(image: "Image", node: NodeKind) -> Launch:
 
 def launch_of(environment: Environment, mounts: Mounts, cached: tuple[str, ...] | None = None) -> Launch:
     launch = Launch(environment, volumes=tuple(mounts.folders), node_files=mounts.node_libraries(), cached=cached)
+    if own := environment.variables.pop(PYTHON_FOLDER, None):
+        folder = posixpath.join(environment.value(FOLDER), own.value)
+        environment.assign("PATH", ":".join([folder, *_paths(environment, "PATH")]))
+    launch.knows_python = UNKNOWN not in environment.value("PATH") or "PATH" not in environment.variables
     for name in LOADER_VARIABLES:
         if variable := environment.variables.get(name):
             why = UNKNOWN in variable.value and (variable.why_unknown or "it is known only when the container runs")
@@ -88,8 +94,9 @@ def launch_of(environment: Environment, mounts: Mounts, cached: tuple[str, ...] 
                 launch.node_files.setdefault(path, file)
             case None if volume := mounts.volume_of(path):
                 launch.not_yet = launch.not_yet or f"the loader looks in {shown(path)}, which is on {volume}"
-    for path in _paths(environment, "PATH"):
-        if re.search(r"env|conda", path) and (volume := mounts.volume_of(path)):
+    for index, path in enumerate(_paths(environment, "PATH")):
+        if ((own and not index) or re.search(r"env|conda", path)) and (volume := mounts.volume_of(path)):
+            launch.knows_python = False
             launch.not_yet = launch.not_yet or f"Python may come from {shown(path)}, which is on {volume}"
     if verbs := next((folder for folder in mounts.folders if "libibverbs" in folder), None):
         launch.not_yet = launch.not_yet or f"the pod mounts {shown(verbs)}, which changes what libibverbs loads"

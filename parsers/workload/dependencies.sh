@@ -19,8 +19,9 @@ keep_link() {
 # describe_in_workload ID NAME FILE: reads no more of each library than the rules need.
 describe_in_workload() {
   case $2 in
-    # Only whether it is there: these are the distribution's own, and each read costs processes.
-    libnvidia-ml.* | libgcc_s.* | libnl-* | libz.* | libnuma.* | libudev.* | libatomic.*) record not-read; return ;;
+    # Only whether it is there: these are the distribution's own, and each read costs a node processes.
+    libnvidia-ml.* | libgcc_s.* | libnl-* | libz.* | libnuma.* | libudev.* | libatomic.*)
+      [ -n "${IMAGE_FOLDER+x}" ] || { record not-read; return; } ;;
   esac
   elf_sections "$3" || return 0
   case $2 in

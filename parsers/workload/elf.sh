@@ -9,6 +9,7 @@ elf_sections() {
   set -- $NUMBERS
   { [ $# -eq 16 ] && [ "$1" = 1179403647 ]; } || { record problem not-elf; return 1; }
   [ $(($2 & 65535)) -eq 258 ] || { record problem other-class; return 1; }
+  [ -z "${IMAGE_MACHINE-}" ] || [ $(($5 >> 16)) -eq "$IMAGE_MACHINE" ] || { record problem other-class; return 1; }
   [ $((${15} & 65535)) -gt 0 ] || { record problem damaged; return 1; }
   table=$((${11} + (${12} << 32))) count=$((${16} & 65535))
   # The loader needs no table of sections, so a library without one is sound.

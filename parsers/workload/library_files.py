@@ -15,7 +15,10 @@ _DAMAGE = {
     "damaged": "is damaged",
     "forbidden": "cannot be read by the workload's user",
 }
-_PROBLEMS = _DAMAGE | {"other-class": "is not a 64-bit library", "no-symbols": "has no table of dynamic symbols"}
+_PROBLEMS = _DAMAGE | {
+    "other-class": "is not a 64-bit library for this CPU",
+    "no-symbols": "has no table of dynamic symbols",
+}
 _HOW_FOUND = {
     "mapped": "mapped",
     "named": "NCCL_NET_PLUGIN",

@@ -8,7 +8,7 @@ import pytest
 import configcheck
 from configcheck import Found, Snapshot, Status, Targets
 from tests.rig import cli, data_path, libraries, oci, roots, training_image
-from tests.rig.training_image import NCCL, SITE, TORCH, VERBS, nccl, torch
+from tests.rig.training_image import NCCL, SITE, SYSTEM, TORCH, VERBS, nccl, torch
 
 pytestmark = pytest.mark.xdist_group("upcoming-image")
 REQUIRES = "cuda>=13.0 brand=tesla,driver>=535,driver<536 brand=nvidia,driver>=550,driver<551"
@@ -69,6 +69,9 @@ def test_each_kind_of_node_gets_its_own_answer(image, h100):
         {"rule.imageArchitecture": "drift"},
         {"rule.cudaDriverSupport": "drift"},
     ]
+    assert alarms(reference, h100, changed(h100, "twin"), peers=True) == [{}, {}]
+    (group,) = configcheck.explain(Targets(snapshot=Snapshot([nodes[2]])), image=reference).groups
+    assert [each.fact for each in group.findings] == ["rule.imageArchitecture"]
     result = configcheck.gate(Targets(snapshot=Snapshot(nodes[:2])), image=reference, rules_only=True, need=1)
     assert (result.passed, result.good, result.bad) == (True, ["h100"], ["b200"])
 
@@ -145,6 +148,27 @@ def test_the_toolkit_puts_a_newer_compat_package_first(image, h100):
     assert alarms(image(cuda_13 | compat), h100) == [{}]
 
 
+def test_an_ngc_image_links_its_compat_package_as_it_starts(image, h100):
+    files = {
+        NCCL: nccl("2.28.9+cuda13.0"),
+        "usr/local/cuda/compat/lib.real/libcuda.so.580.65.06": libraries.compat_libcuda("13.0", [535, 570, 580]),
+        "usr/local/cuda/compat/lib.real/libcuda.so.1": oci.Symlink("libcuda.so.580.65.06"),
+    }
+    variables = {"LD_LIBRARY_PATH": "/usr/local/cuda/compat/lib", "_CUDA_COMPAT_PATH": "/usr/local/cuda/compat"}
+    not_served = changed(h100, "old", gpuDriverVersion="560.35.03", driverLibraryVersion="560.35.03")
+    assert alarms(image(files, env=variables), h100, not_served) == [{}, {"rule.cudaDriverSupport": "drift"}]
+
+
+def test_a_library_that_the_loader_refuses_is_not_used(image, h100):
+    plugin = bytearray(libraries.plugin())
+    plugin[18] ^= 62 ^ 183  # For the other CPU.
+    verbs = libraries.library("libibverbs.so.1", "int verbs;", needs=["libnl-3.so.200"])
+    files = {f"{SYSTEM}/libnccl-net.so": bytes(plugin), VERBS: verbs, f"{SYSTEM}/libnl-3.so.200": "damaged"}
+    files["lib64/libc.so.6"] = roots.small_library()
+    (group,) = configcheck.explain(Targets(snapshot=Snapshot([h100])), image=image(files)).groups
+    assert (group.choices["plugin"].value, group.choices["transport"].value) == ("none", "Socket")
+
+
 def test_without_verbs_the_fast_network_is_lost(image, h100):
     (group,) = configcheck.explain(Targets(snapshot=Snapshot([h100])), image=image({VERBS: None})).groups
     assert group.choices["transport"].value == "Socket" and "libibverbs" in group.choices["transport"].reason
@@ -170,9 +194,7 @@ def test_on_gke_the_nodes_plugin_must_load_in_the_image(image, tmp_path):
     (node,) = configcheck.collect(Targets(via="local", host_root=root, workloads=False)).nodes
 
     def with_glibc(name):
-        return image(
-            {f"{training_image.SYSTEM}/libc.so.6": glibc[name]}, env={"LD_LIBRARY_PATH": "/usr/local/nvidia/lib64"}
-        )
+        return image({f"{SYSTEM}/libc.so.6": glibc[name]}, env={"LD_LIBRARY_PATH": "/usr/local/nvidia/lib64"})
 
     assert alarms(with_glibc("GLIBC_2.34"), node) == [{}]
     (report,) = configcheck.diff(
@@ -196,6 +218,9 @@ def test_with_no_nodes_it_reports_what_the_image_shows(image):
     checked = cli.configcheck("diff", "--image", misspelt, "--format=json")
     assert (checked.code, checked.statuses("rule.ncclSettingName")) == (0, {"warn"})
     assert configcheck.gate(image=misspelt).passed
+    assert "with the image alone" in configcheck.gate(image=misspelt, only=["rule.gpuKernels"]).message
+    with pytest.raises(configcheck.ConfigcheckError, match="name some"):
+        configcheck.gate(image=misspelt, need=2)
     assert not configcheck.gate(image=image(env={"NCCL_NET": "gIB"})).passed
 
 

@@ -1,6 +1,8 @@
 """`-f` with the job's image, and with what it mounts from its node."""
 
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -128,6 +130,14 @@ def test_a_live_node_is_asked_for_what_the_manifest_and_its_scripts_name(a4, fol
 
 
 ENTRYPOINT = '#!/bin/bash\nset -e\n. /opt/env.sh\nexec "$@"\n'
+WITH_PARTS = """#!/bin/bash
+shopt -s nullglob extglob
+parts=( "$(dirname "$0")/entrypoint.d"/*@(.txt|.sh) )
+for part in "${parts[@]}"; do
+  case $part in *.sh) source "${part}" ;; esac
+done
+exec "$@"
+"""
 FILES = {
     "entry.sh": ENTRYPOINT,
     "opt/env.sh": 'export NCCL_PROTO="${NCCL_PROTO:-LL128}"\n',
@@ -135,6 +145,14 @@ FILES = {
     "opt/odd.sh": '#!/bin/bash\nshopt -s extdebug\nexport OTHER=1\nexec "$@"\n',
     "opt/odd-env.sh": "alias a=b\nexport NCCL_PROTO=LL\n",
     "opt/nccl.conf": "NCCL_PROTO=LL\n",
+    "opt/quiet/entry.sh": WITH_PARTS,
+    "opt/quiet/entrypoint.d/10-check.sh": '[ -e /dev/nvidiactl ] || export CPU_ONLY=1\necho "$NCCL_PROTO"\n',
+    "opt/loud/entry.sh": WITH_PARTS,
+    "opt/loud/entrypoint.d/10-tune.sh": ". /opt/env.sh\n",
+    "opt/as-user.sh": '#!/bin/bash\nshopt -s extdebug\nexec gosu ml "$@"\n',
+    "opt/starts.sh": '#!/bin/bash\nshopt -s extdebug\nbash "$HERE/odd-env.sh"\n',
+    "etc/profile": "for i in /etc/profile.d/*.sh; do . $i; done\n",
+    "etc/profile.d/site.sh": "export NCCL_PROTO=Simple\n",
 }
 
 
@@ -155,6 +173,11 @@ FILES = {
         # A script that is not followed costs only the settings that it names.
         ({"args": ["torchrun"], "env": env(NCCL_PROTO="Simple")}, {"Entrypoint": ["/opt/odd.sh"]}, "Simple"),
         ({"script": "source /opt/odd-env.sh; torchrun", "env": env(NCCL_PROTO="Simple")}, {}, "?"),
+        ({"args": ["torchrun"], "env": env(NCCL_PROTO="Simple")}, {"Entrypoint": ["/opt/quiet/entry.sh"]}, "Simple"),
+        ({"args": ["torchrun"], "env": env(NCCL_PROTO="Simple")}, {"Entrypoint": ["/opt/loud/entry.sh"]}, "?"),
+        ({"command": ["/opt/starts.sh"], "env": env(NCCL_PROTO="Simple")}, {}, "?"),
+        ({"script": "/opt/as-user.sh env NCCL_PROTO=LL torchrun", "env": env(NCCL_PROTO="Simple")}, {}, "?"),
+        ({"command": ["bash", "-lc", "torchrun"]}, {}, "?"),
         ({"script": "source /opt/missing.sh; torchrun"}, {}, "?"),
         ({"script": "torchrun", "envFrom": [{"secretRef": {"name": "s"}}]}, {"env": {"NCCL_PROTO": "Simple"}}, "?"),
     ],
@@ -178,6 +201,31 @@ def test_libraries_that_come_when_the_pod_runs_blame_nobody_and_are_said_to_be_u
     manifest = job(script, mounts, env=env(NCCL_NET="IB"))
     found = findings(a4, manifest, image=image({training_image.VERBS: None}), rules_only=True)
     assert blocking(found) == {} and found["rule.imageSeen"].status is Status.UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("script", "answer"),
+    [
+        ("torchrun", "sm_80"),
+        ("export LD_LIBRARY_PATH=$(cat /etc/paths); torchrun", "sm_80"),
+        ("/opt/new/bin/python3 train.py", "sm_70"),
+        ("source /opt/new/bin/activate; torchrun", "sm_70"),
+        ("pip install -U torch; torchrun", None),
+        ("conda run -n new torchrun", None),
+        ("/data/bin/python3 train.py", None),
+    ],
+)
+def test_only_the_python_that_the_job_starts_is_judged(a4, image, script, answer):
+    files = {
+        training_image.TORCH: training_image.torch("sm_80"),
+        "opt/new/lib/python3.12/site-packages/torch/lib/libtorch_cuda.so": training_image.torch("sm_70"),
+        "opt/new/bin/python3": "",
+        "opt/new/bin/activate": Path(sys.prefix, "bin/activate"),
+        "opt/new/pyvenv.cfg": "home = /usr/bin\n",
+    }
+    found = findings(a4, job(script, {"/data": {"emptyDir": {}}}), image=image(files), rules_only=True)
+    assert (found["rule.gpuKernels"].actual if "rule.gpuKernels" in found else None) == answer
+    assert "rule.driverLibraryMatch" not in found
 
 
 def test_ldconfig_in_the_command_brings_a_folder_onto_the_loaders_path(a4, image):

@@ -5,9 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from configcheck.collection.images.runtime import Root, add_runtime
+from configcheck.collection.images.runtime import MULTIARCH, Root, add_runtime
 from configcheck.errors import ConfigcheckError
 from configcheck.images.image import Image
+from configcheck.images.library import MACHINES
 from configcheck.jobs.launch_in_image import Launch
 from configcheck.jobs.node_kind import NodeKind
 from configcheck.jobs.shell.environment import FOLDER, UNKNOWN
@@ -43,13 +44,14 @@ class _InImage(WorkloadParser):
     script = LIBRARIES_SCRIPT
     libraries = (*WorkloadParser.libraries, *shell_libraries("workload/image.sh"))
 
-    def __init__(self, launch: Launch, user: str) -> None:
+    def __init__(self, image: Image, launch: Launch) -> None:
         variables = launch.environment.variables.items()
         known = (f"{name}={each.value}" for name, each in variables if UNKNOWN not in each.value)
         self._variables = {
             "IMAGE_VARIABLES": "\n".join(line.replace("\n", "\x1e").partition("\0")[0] for line in known),
             "IMAGE_FOLDER": launch.environment.value(FOLDER).replace("\0", ""),
-            "IMAGE_USER": user.partition(":")[0].replace("\0", ""),
+            "IMAGE_USER": (launch.user or image.user).partition(":")[0].replace("\0", ""),
+            "IMAGE_MACHINE": str(MACHINES.get(_cpu_of_loader(image), "")),
         }
 
     def shell_variables(self, wanted: Wanted) -> dict[str, str]:
@@ -61,9 +63,15 @@ class _InImage(WorkloadParser):
         return Observer.observed(GpuLibraries(*(copies[0].real_path if copies else "" for copies in (nccl, torch))))
 
 
+def _cpu_of_loader(image: Image) -> str:
+    """It skips a library that was built for another. Empty if the image has no glibc."""
+    folders = (f"/lib/{MULTIARCH.get(image.architecture)}", f"/usr/lib/{MULTIARCH.get(image.architecture)}", "/lib64")
+    return next((libc.machine for folder in folders if (libc := image.library(f"{folder}/libc.so.6"))), "")
+
+
 def probe_image(image: Image, launch: Launch, node: NodeKind, wanted: Wanted, timeout: float) -> dict[str, Fact]:
     """The fact IMAGE holds `GpuLibraries`."""
-    parsers: list[Parser] = [*(parser() for parser in _OF_FILES), _InImage(launch, launch.user or image.user)]
+    parsers: list[Parser] = [*(parser() for parser in _OF_FILES), _InImage(image, launch)]
     probe = Probe(parsers, wanted, timeout)
     with tempfile.TemporaryDirectory(prefix="configcheck-") as folder:
         image.lay_out(folder, [path for path in launch.named_paths if path not in launch.config_files])

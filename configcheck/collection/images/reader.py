@@ -16,6 +16,9 @@ from configcheck.model.settings import SETTINGS, always_collected
 from configcheck.parsers.base import Wanted
 from configcheck.parsers.keyed import ANY_KEY, Keys
 from configcheck.parsers.nccl.settings import SettingsContext
+from configcheck.parsers.workload.cuda import CudaLibraries, CudaRuntimeVersion
+
+_GPU_SOFTWARE = ("ncclVersion", CudaRuntimeVersion.name)
 
 
 class ImageReader:
@@ -44,36 +47,36 @@ class ImageReader:
             unseen=launch.unseen,
             not_yet=launch.not_yet,
         )
-        facts: dict[str, Fact] = {}
-        if not about.is_for_another_cpu:
-            facts = probe_image(image, launch, node, self.wanted, self._timeout)
-            unread = (fact.reason for name in (IMAGE, SETTINGS) if isinstance(fact := facts[name], Unknown))
-            about = replace(about, unseen=about.unseen or next(unread, ""))
-            paths = GpuLibraries.of(facts.pop(IMAGE))
-            settings = _settings(facts.pop(SETTINGS), launch, self.wanted)
-            if about.unseen or about.not_yet:
-                # PyTorch links to the wheels beside it, whatever else the loader's path turns out to hold.
-                facts = {name: fact for name, fact in facts.items() if _is_from_a_wheel(fact)}
-                paths = replace(paths, nccl=paths.nccl if "ncclVersion" in facts else "")
-            elif not paths.torch and all(isinstance(facts[name], Absent) for name in _GPU_SOFTWARE):
-                # A program may have them linked in. With no node either, nothing is left to judge.
-                why = "the loader finds no NCCL, CUDA runtime or PyTorch in the image"
-                about = replace(about, unseen=why) if node == NodeKind() else replace(about, not_yet=why)
-            facts[SETTINGS] = settings
-            kernels = (
-                Kernels(name, path, library.gpu_code)
-                for name, path in (("PyTorch", paths.torch), ("NCCL", paths.nccl))
-                if path and not launch.is_mounted(path) and (library := image.library(path))
-            )
-            about = replace(about, kernels=tuple(kernels))
-        return facts | {IMAGE: Found(image.reference, details=about.stored())}
+        facts = probe_image(image, launch, node, self.wanted, self._timeout)
+        unread = (fact.reason for name in (IMAGE, SETTINGS) if isinstance(fact := facts[name], Unknown))
+        about = replace(about, unseen=about.unseen or next(unread, ""))
+        paths, settings = GpuLibraries.of(facts.pop(IMAGE)), _settings(facts.pop(SETTINGS), launch, self.wanted)
+        if about.is_for_another_cpu or not launch.knows_python:
+            facts, paths = {}, GpuLibraries()
+        elif about.unseen or about.not_yet:
+            facts = _of_wheels(facts)
+            paths = replace(paths, nccl=paths.nccl if "ncclVersion" in facts else "")
+        elif not paths.torch and all(isinstance(facts[name], Absent) for name in _GPU_SOFTWARE):
+            # A program may have them linked in. With no node either, nothing is left to judge.
+            why = "the loader finds no NCCL, CUDA runtime or PyTorch in the image"
+            about = replace(about, unseen=why) if node == NodeKind() else replace(about, not_yet=why)
+        kernels = (
+            Kernels(name, path, library.gpu_code)
+            for name, path in (("PyTorch", paths.torch), ("NCCL", paths.nccl))
+            if path and not launch.is_mounted(path) and (library := image.library(path))
+        )
+        about = replace(about, kernels=tuple(kernels))
+        return facts | {SETTINGS: settings, IMAGE: Found(image.reference, details=about.stored())}
 
 
-_GPU_SOFTWARE = ("ncclVersion", "cudaRuntimeVersion")
-
-
-def _is_from_a_wheel(fact: Fact) -> bool:
-    return isinstance(fact, Found) and "-packages/" in fact.source
+def _of_wheels(facts: dict[str, Fact]) -> dict[str, Fact]:
+    """PyTorch links to the wheels beside it, whatever the loader's path turns out to hold. That path finds libcuda."""
+    kept = {name: fact for name, fact in facts.items() if isinstance(fact, Found) and "-packages/" in fact.source}
+    if runtime := kept.get(CudaRuntimeVersion.name):
+        seen = CudaLibraries.of(runtime)
+        certain = CudaLibraries(compat=seen.compat, compat_serves=seen.compat_serves, uncertain=seen.uncertain)
+        kept[CudaRuntimeVersion.name] = replace(runtime, details=certain.stored())
+    return dict(kept)
 
 
 def _requirements(launch: Launch) -> tuple[str, ...]:

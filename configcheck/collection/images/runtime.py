@@ -12,9 +12,10 @@ from configcheck.jobs.launch_in_image import Launch
 from configcheck.jobs.node_kind import NodeKind
 from configcheck.model.values import version_numbers
 from configcheck.parsers.mounts.mountable import Kind, NodeFile
+from configcheck.rules.libraries.cuda_driver_support import LOWEST_DRIVER
 
 _DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-ml.so")
-_MULTIARCH = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+MULTIARCH = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 _COMPAT = "/usr/local/cuda/compat"
 _ANY_ADAPTER = (("mlx5_0", "mlx5_core"),)
 """The probe looks for libibverbs only beside an adapter, and a pod may get one that its node does not show."""
@@ -68,8 +69,12 @@ def add_runtime(root: Root, launch: Launch, node: NodeKind, architecture: str) -
     cached = launch.cached
     if not any(file.path.endswith("/libcuda.so.1") and file.real_name for file in launch.node_files.values()):
         _add_driver(root, node.driver, architecture)
-        if node.driver:  # The toolkit runs ldconfig.
-            cached = (*_newer_compat(root, node.driver), *(cached or ()))
+        if node.driver:
+            # The toolkit runs ldconfig, and puts a newer compat package first: cudacompat/cudacompat.go.
+            is_newer = _compat_version(root, _COMPAT)[:1] > version_numbers(node.driver)[:1]
+            cached = (_COMPAT, *(cached or ())) if is_newer else cached or ()
+    if "_CUDA_COMPAT_PATH" in launch.at_start.variables and node.driver:
+        _link_compat(root, version_numbers(node.driver))
     if cached is not None:
         # Without a cache, the probe takes ld.so.conf for what ldconfig will put into one.
         root.remove("/etc/ld.so.cache")
@@ -104,7 +109,7 @@ def _library(file: NodeFile, architecture: str) -> Library:
 
 def _add_driver(root: Root, version: str, architecture: str) -> None:
     """As NVIDIA's container toolkit does: pkg/nvcdi/driver-nvml.go."""
-    folder = f"/usr/lib/{_MULTIARCH.get(architecture, '')}"
+    folder = f"/usr/lib/{MULTIARCH.get(architecture, '')}"
     for name in _DRIVER_LIBRARIES:
         real = _plain(f"{name}.{version or 1}")
         root.write(f"{folder}/{real}", stub(Library(architecture)))
@@ -112,7 +117,12 @@ def _add_driver(root: Root, version: str, architecture: str) -> None:
             root.link(f"{folder}/{name}.1", real)
 
 
-def _newer_compat(root: Root, driver: str) -> list[str]:
-    """The toolkit puts a compat package of a newer branch first: cmd/nvidia-cdi-hook/cudacompat/cudacompat.go."""
-    versions = [version_numbers(name.removeprefix("libcuda.so.")) for name in root.names(_COMPAT, "libcuda.so.*.*")]
-    return [_COMPAT] if len(versions) == 1 and versions[0][:1] > version_numbers(driver)[:1] else []
+def _compat_version(root: Root, folder: str) -> tuple[int, ...]:
+    names = root.names(folder, "libcuda.so.*.*")
+    return version_numbers(names[0].removeprefix("libcuda.so.")) if len(names) == 1 else ()
+
+
+def _link_compat(root: Root, driver: tuple[int, ...]) -> None:
+    """NVIDIA's NGC images make this link as they start, if the package works. Only a newer CUDA major depends on it."""
+    if any(driver < lowest <= _compat_version(root, f"{_COMPAT}/lib.real") for lowest in LOWEST_DRIVER.values()):
+        root.link(f"{_COMPAT}/lib", "lib.real")

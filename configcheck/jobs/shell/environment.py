@@ -11,6 +11,8 @@ UNKNOWN = "\ue000"
 """Stands in a text for a part that is known only when the command runs."""
 FOLDER = "the working folder"
 """It is kept with the variables, because conditions and child processes treat it alike."""
+PYTHON_FOLDER = "the folder of the job's Python"
+"""It is set if the command starts Python or a launcher by its path."""
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "NCCL_NET_PLUGIN", "PATH")
 """They decide which libraries a program loads."""
 

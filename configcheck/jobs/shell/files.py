@@ -26,6 +26,14 @@ class Unread:
 class ImageScript(str):
     """The text of a script in the image."""
 
+    path = ""
+
+    @classmethod
+    def at(cls, path: str, data: bytes) -> Self:
+        script = cls(data.decode(errors="replace"))
+        script.path = posixpath.normpath(path)
+        return script
+
 
 class NodeScript(str):
     """Only the settings leave a node, so this is a file's assignments to them, and not its whole text."""
@@ -104,7 +112,7 @@ class Files:
             return Unread("the manifest changes the shell's start-up files")
         if is_script and self._writes_settings_anywhere and "/" in path:
             return Unread("the command may write it")
-        if self.image and not is_lost and "/" in path and not self.copies_a_volume and self.image.is_file(whole):
+        if not is_lost and "/" in path and not self.copies_a_volume and self.is_in_image(whole):
             return None
         # A link, a copy, PATH or the image's working folder may lead to a mounted file.
         may_be_copy = self.copies_a_volume and name.endswith(".sh")
@@ -128,8 +136,15 @@ class Files:
                 data = self.image.read(whole)
                 if only_scripts and not _SHELL_SCRIPT.match(data or b"") and not whole.endswith(".sh"):
                     return None
-                return Unread("it is too large") if data is None else ImageScript(data.decode(errors="replace"))
+                return Unread("it is too large") if data is None else ImageScript.at(whole, data)
         return Unread("it was not found in the image") if path.endswith(".sh") or not only_scripts else None
+
+    def is_in_image(self, path: str) -> bool:
+        return bool(self.image and self.image.is_file(path))
+
+    def names_in_image(self, folder: str) -> list[str]:
+        found = self.image._tree.find(folder).node if self.image else None
+        return sorted(getattr(found, "entries", ()))
 
     def _may_start_on_a_volume(self, path: str) -> bool:
         is_relative = not path.startswith("/") and (path.endswith(".sh") or "/" in path)

@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from configcheck.jobs.budget import STEP, Budget
-from configcheck.jobs.shell.environment import FOLDER, LOADER_VARIABLES, UNKNOWN, Environment, NotUnderstood, shown
+from configcheck.jobs.shell.environment import FOLDER, PYTHON_FOLDER, UNKNOWN, Environment, NotUnderstood, shown
 from configcheck.jobs.shell.files import Files, ImageScript, Unread
+from configcheck.jobs.shell.image_scripts import LOGIN, doubt_what_it_names
+from configcheck.jobs.shell.libraries import LibraryChanges
 from configcheck.jobs.shell.mpirun import read_mpirun
 from configcheck.jobs.shell.runs import Likelihood, Run
 from configcheck.model.launchers import TORCHRUN_NODES
@@ -38,12 +40,7 @@ _USES_NO_GPU = re.compile(
     r"|uname|wc|wget|which|whoami|yum"
 )
 _CHANGES_ENVIRONMENT = re.compile(rf"[ /](sudo |env (-|\w++=|{UNKNOWN}))")
-_CHANGES_LIBRARIES = re.compile(
-    r"(?i)\S*(apt(-get)?|apk|dnf|yum|pip3?|conda|mamba|uv|python\S* -m pip)( \S+)*? (install|add|sync|upgrade)\b"
-    rf".*(nccl|torch|verbs|rdma|cuda|nvidia|efa|fabric|ofi|{UNKNOWN}| -[re] | \.)"
-    r"|(cp|mv|ln|rm) .*(lib\S*\.so|/lib(64)?\b)"
-)
-_READS_MORE_SCRIPTS = re.compile(r"^[^#\n]*?(?<![^\s;&|({])(source|\.|eval)[ \t]+[\"'$/~.\w]", re.MULTILINE)
+_IN_A_PREFIX = re.compile(r"(.*/bin)/[^/]+")
 _WORD = re.compile(r"[\w.-]+")
 _PATH = re.compile(r"""[^\s=;&|'"()]+""")
 
@@ -56,10 +53,7 @@ class Container:
         self.runs: list[Run] = []
         self.conditions = 0
         """More than 0 where the current statement may not run."""
-        self.cached: tuple[str, ...] | None = None
-        """The folders that the command gives to ldconfig. None if it does not run that."""
-        self.changes_libraries = ""
-        """The program with which the command installs or moves GPU libraries."""
+        self.libraries = LibraryChanges()
         self._forwards_all = forwards_all
         self._depth = 0
         self._unseen: list[str] = []
@@ -87,10 +81,8 @@ class Container:
             if _COPIES_FILES.fullmatch(name):
                 for word in words[1:] if name == "tar" else words[1:-1]:
                     self.files.note_copied(word, environment)
-            if name == "ldconfig" and not {"-p", "--print-cache"} & set(words):
-                self.cached = (*(self.cached or ()), *(word for word in words[1:] if not word.startswith("-")))
-            if self.files.image and _CHANGES_LIBRARIES.match(" ".join([name, *words[1:]])[:2000]):
-                self.changes_libraries = name
+            if self.files.image:
+                self.libraries.note(name, words[1:])
             if (script := self._script(words[0], environment)) is not None:
                 self._run(words, script, environment, is_bash=not _FOR_PLAIN_SH.match(str(script)))
             elif _USES_NO_GPU.fullmatch(name):
@@ -108,6 +100,12 @@ class Container:
                 environment, likelihood = self._doubted(words, environment, given), _likelihood(words)
                 if likelihood is Likelihood.LAUNCHER and (nodes := _NODES_OPTION.search(" ".join(words))):
                     environment.assign(TORCHRUN_NODES, nodes[1])
+                if (
+                    self.files.image
+                    and (own := _IN_A_PREFIX.fullmatch(words[0]))
+                    and likelihood > Likelihood.ANY_PROGRAM
+                ):
+                    environment.assign(PYTHON_FOLDER, own[1])
                 self.record(name, environment, likelihood)
 
     def record(self, program: str, environment: Environment, likelihood: Likelihood, is_sourced: bool = False) -> None:
@@ -123,7 +121,7 @@ class Container:
         return text
 
     def can_follow(self, read: Callable[[], None]) -> bool:
-        """An image's start-up scripts are long, and one that is not understood must not cost all else that we know."""
+        """If not, nothing of what it noted is kept."""
         before = len(self.runs), self.conditions, self._depth
         try:
             read()
@@ -134,12 +132,7 @@ class Container:
         return True
 
     def doubt_what_it_names(self, path: str, script: ImageScript, environment: Environment) -> None:
-        why = f"the image's {shown(path)} may set it, and configcheck cannot follow that script"
-        if _READS_MORE_SCRIPTS.search(script):
-            environment.forget_all(why, by_image=True)
-        names = set(re.findall(r"(?<![$\w])(?<!\$\{)[A-Za-z_]\w*|(?<=\$\{)\w+(?=:?=)", script))
-        known = {*environment.variables, *LOADER_VARIABLES, *filter(may_be_collected, names)}
-        environment.forget(sorted(names & known) + [FOLDER] * ("cd" in names), why)
+        self.libraries.note_lines(doubt_what_it_names(path, script, environment, self.files, self.budget))
 
     def _script(self, path: str, environment: Environment) -> str | Unread | None:
         """None for a program of the image. One that we know by name is a program on a data volume too."""
@@ -175,6 +168,7 @@ class Container:
             if arguments and re.search(r'^\s*(exec )?"?\$\{?@', script, re.MULTILINE):  # As an entrypoint does.
                 self.start(arguments, environment)
             else:
+                environment = self._doubted(["its script", *arguments], environment)
                 self.record(path, environment, Likelihood.ANY_PROGRAM, is_sourced=True)
 
     def _doubted(self, words: list[str], environment: Environment, given: str = "") -> Environment:
@@ -233,6 +227,8 @@ class Container:
             "i" in flags and "ENV" in environment.variables
         ):
             raise NotUnderstood("the command starts a login shell, and the manifest changes its start-up files")
+        if "l" in flags and self.files.image:
+            self.doubt_what_it_names("/etc/profile", LOGIN, environment := environment.copy())
         if not rest and self._depth > 1:
             raise NotUnderstood("the command has a shell that reads its script from its input")
         script = (

@@ -30,7 +30,7 @@ KNOWN = [
     f"{SETS}\necho `echo\nexport NCCL_PROTO=hunter2\n`",
     f"{SETS}\ncat <<E\n\tE\nexport NCCL_PROTO=hunter2\nE",
     f"echo waiting for $((1<<2)) GPUs; (cd /)\ntrue &\nexport A=1; {SETS}; echo done",
-    f'[[ -n $A &&\n  $B =~ ^(a|b)$ ]] || echo "$(echo \'"\')" >&2\nexport A=1 \\\n  NCCL_PROTO=LL',
+    '[[ -n $A &&\n  $B =~ ^(a|b)$ ]] || echo "$(echo \'"\')" >&2\nexport A=1 \\\n  NCCL_PROTO=LL',
     f"A=hunter2\nexport NCCL_PROTO=$A\n{SETS}",
 ]
 UNKNOWN = [
