@@ -7,11 +7,13 @@ from pathlib import Path
 from benchmarks.measure import Row, measure, within
 from tests.rig import cli, tools
 
+# It skips PyTorch's teardown, as the trial does. That takes time, and can hang on a busy machine.
 BARE = """
-import torch, torch.distributed as dist
+import os, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 dist.all_reduce(torch.ones(1))
-dist.destroy_process_group()
+dist.barrier()
+os._exit(0)
 """
 LAUNCHER = """
 pids=

@@ -30,11 +30,12 @@ on() {
 }
 """
 JOB = """
-import torch, torch.distributed as dist
+import os, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 dist.all_reduce(total := torch.ones(1))
-print("the job has", int(total), "ranks")
+print("the job has", int(total), "ranks", flush=True)
 dist.barrier()
+os._exit(0)  # PyTorch's teardown can hang on a busy machine.
 """
 GLOO = "configcheck trial --backend gloo"
 
