@@ -137,6 +137,10 @@ class Parser(ABC):
         """What peers and history compare in place of the value, for a value that differs between healthy nodes."""
         return None
 
+    def captured_with(self, key: str) -> Mapping[str, str]:
+        """Options that `golden capture` adds to its check."""
+        return {}
+
     def other_spellings(self, reading: Fact) -> tuple[str, ...]:
         """Other values that stand for the same thing. A golden may name any of them."""
         return ()

@@ -155,17 +155,14 @@ class _Nodes:
             if len(unread) < len(samples):
                 self._notes.append(f"{label} was left out: it could not be read on {names_of(unread)}")
             return [f"# {label} could not be read on {names_of(unread)}"]
-        if not (check := check_for(name, samples, scope)):
+        if not (check := check_for(name, samples, scope, self._kept.options_of(name))):
             return []
         if check.disagreement:
             self._notes.append(printable(f"the nodes disagree on {label}: took {check.taken}, {check.disagreement}"))
         if check.widened:
             self._notes.append(printable(f"{label} differs between pools, jobs or devices; check it: {check.widened}"))
         comment = check.disagreement or check.widened
-        text = check.text
-        if options := ", ".join(f"{option}: {word}" for option, word in self._kept.options_of(name).items()):
-            text = f"{text[:-1]}, {options}}}" if text.startswith("{") else f"{{value: {text}, {options}}}"
-        return [f"{label}: {text}" + (f"  # {printable(comment)}" if comment else "")]
+        return [f"{label}: {check.text}" + (f"  # {printable(comment)}" if comment else "")]
 
     def _samples(self, name: str) -> tuple[list[Sample], str]:
         """The readings that the check is about, and its `scope`."""

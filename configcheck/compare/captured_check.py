@@ -1,7 +1,7 @@
 """The narrowest check that allows some readings of one fact."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from configcheck.compare.keyed_parts import with_shared_keys
@@ -49,8 +49,8 @@ def allowed(name: str, samples: list[Sample]) -> Groups:
     return _grouped(name, [each for each in samples if not each.is_odd]) or dict([*_grouped(name, samples).items()][:1])
 
 
-def check_for(name: str, samples: list[Sample], scope: str) -> CapturedCheck | None:
-    """None if there is nothing to ask for. No sample may be unknown."""
+def check_for(name: str, samples: list[Sample], scope: str, kept: Mapping[str, str]) -> CapturedCheck | None:
+    """None if there is nothing to ask for. No sample may be unknown. `kept` are the options of the old check."""
     parser, key = parsers_of(name)[0], name.partition(".")[2]
     if isinstance(parser, KeyedParser) and parser.kind is Kind.NAMES:
         shared = with_shared_keys(parser, [sample.reading for sample in samples])
@@ -86,7 +86,7 @@ def check_for(name: str, samples: list[Sample], scope: str) -> CapturedCheck | N
         options |= {"optional": "true"} if any({each.node for each in own} != nodes for own in devices.values()) else {}
     else:
         condition = {"oneOf": f"[{', '.join(map(scalar, values))}]"}
-    spec = condition | options | ({"scope": scope} if scope else {})
+    spec = {**condition, **options, **({"scope": scope} if scope else {}), **parser.captured_with(key), **kept}
     text = spec["value"] if spec.keys() == {"value"} else _as_map(spec)
     widened = _sides([*groups.values()]) if is_wide else ""
     return CapturedCheck(text, " or ".join(values) or "absent", _disagreement(everyone, groups), widened)

@@ -14,6 +14,7 @@ from configcheck.golden import names
 from configcheck.golden.checks import OPERATORS, kind_of, long_form
 from configcheck.golden.model import Golden
 from configcheck.golden.terms import Spec, alternatives_of, place_of, specs_of
+from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.model.report import NOT_IN_GOLDEN, Verdict
 from configcheck.model.settings import SETTINGS
 from configcheck.model.snapshot import NodeSnapshot
@@ -30,9 +31,9 @@ class Outcome:
     """What was left as it is and why, and warnings."""
     verdicts: set[Verdict] = field(default_factory=set)
 
-    def leave(self, name: str, why: Undecided) -> None:
+    def leave(self, name: str, why: Undecided, *, may_stay: bool = False) -> None:
         self.notes.append(f"{name} was not changed: {why}")
-        if not isinstance(why, Waived):
+        if not (may_stay or isinstance(why, Waived)):
             self.verdicts.add(Verdict.UNKNOWN if isinstance(why, Unseen) else Verdict.DRIFT)
 
     @property
@@ -89,7 +90,8 @@ class Update:
         try:
             return self._acceptance(name, self._members, self._keep_old).changed(spec)
         except Undecided as why:
-            self._outcome.leave(name, why)
+            only_warns = spec.get("severity") == "warn" and name not in self._selection.only
+            self._outcome.leave(name, why, may_stay=name == IMAGE_DIGEST and only_warns)
             return None
 
     def _warn_of_harm(self, name: str, old: Spec) -> None:

@@ -57,6 +57,8 @@ _RANKS_MUST_AGREE = (
     "FI_PROVIDER",
     "OFI_NCCL_PROTOCOL",
 )
+# Its ranks have these, but the entrypoint and the manifest do not: torch/distributed/elastic/agent/server/.
+_SET_BY_TORCHRUN = ("TORCH_NCCL_ASYNC_ERROR_HANDLING",)
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,9 @@ class NcclConfigs(WorkloadParser, KeyedParser):
 
     def is_captured(self, key: str) -> bool:
         return not is_logging(key)
+
+    def captured_with(self, key: str) -> Mapping[str, str]:
+        return {"optional": "true"} if key in _SET_BY_TORCHRUN else {}
 
     def canonical(self, key: str, value: str) -> Hashable:
         return canonical(self.kind, as_nccl_reads(key, value))

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.rig import snapshots
+from tests.rig.cli import configcheck
 
 A, B, C = (f"sha256:{digit * 64}" for digit in "abc")
 SITE = "usr/local/lib/python3.12/site-packages"
@@ -39,10 +40,24 @@ def test_the_odd_pod_is_named_and_a_captured_golden_agrees(cluster, kube, write)
     assert "s3cret" not in collected and not any(name in collected for name in SECRETS)
     stored = write(collected)
     expected = {("gpu-2", f"ncclConfigs.{name}", "drift") for name in SETTINGS}
-    expected |= {("gpu-2", "torchVersion", "drift"), ("gpu-3", "imageDigest", "drift")}
+    expected |= {("gpu-2", "torchVersion", "drift"), image := ("gpu-3", "imageDigest", "drift")}
     assert flagged(kube("diff", "--all", "--peers", "--skip=rule")) == expected
     golden = write(kube("golden", "capture", "--from", stored).out)
-    assert flagged(kube("diff", "--from", stored, "--golden", golden, "--skip=rule")) == expected
+    assert flagged(kube("diff", "--from", stored, "--golden", golden, "--skip=rule")) == expected - {image}
+    enforced = write(golden.read_text().replace("severity: warn", "severity: fail"))
+    assert kube("golden", "capture", "--from", stored, "-o", enforced).code == 0
+    assert flagged(kube("diff", "--from", stored, "--golden", enforced, "--skip=rule")) == expected
+
+
+def test_a_golden_from_running_pods_passes_in_their_entrypoint(local, write):
+    rank = snapshots.workload("ml/trainer-0/main", {"TORCH_NCCL_ASYNC_ERROR_HANDLING": "1"}, imageDigest=A)
+    stored = write(snapshots.snapshot(snapshots.node("gpu-1", rank, gpuCount=8)))
+    golden = write(configcheck("golden", "capture", "--from", stored).out)
+    assert A in golden.read_text() and local("gate", "--golden", golden, "--skip=rule").code == 0
+    assert local("diff", "--golden", golden, "--skip=rule", env={"TORCH_NCCL_ASYNC_ERROR_HANDLING": "0"}).code == 1
+    del rank["facts"]["imageDigest"]
+    by_ssh = snapshots.node("gpu-1", rank, gpuCount=8)
+    assert configcheck("golden", "update", golden, "--from", write(snapshots.snapshot(by_ssh))).code == 0
 
 
 def test_one_image_under_several_digests_is_no_difference(cluster, kube, write):
