@@ -38,6 +38,7 @@ _RETRY_SECONDS = 10
 """How long one call retries a server that refuses or fails. An API server restarts in less."""
 _FIRST_RETRY_SECONDS = 4
 """The same for a server that has never answered. Its address is probably wrong."""
+_TIMEOUTS_FOR_A_STREAM = 5
 
 
 class Cluster:
@@ -172,8 +173,10 @@ class Cluster:
             answer.close()
 
     def stream(self, path: str) -> Iterator[bytes]:
-        """What a kubelet sends through the API server, in pieces. It may be of any size, but not fall silent."""
+        """What a kubelet sends through the API server, in pieces. It has one timeout of silence, and a few in all."""
         deadline = time.monotonic() + self._timeout
+        longest = _TIMEOUTS_FOR_A_STREAM * self._timeout
+        end = time.monotonic() + longest
 
         def attempt() -> urllib3.BaseHTTPResponse | ApiError:
             try:
@@ -190,6 +193,8 @@ class Cluster:
             try:
                 while chunk := answer.read1(MIB):
                     yield chunk
+                    if time.monotonic() > end:
+                        raise ApiError(0, f"it had not ended after {longest:.0f} s (see --timeout)")
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 raise ApiError(
                     0, f"it broke off before its end: {unreachable(self.credentials.server, error)}"

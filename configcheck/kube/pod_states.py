@@ -33,6 +33,17 @@ def ending(terminated: Json) -> str:
     return f"exit code {terminated.get('exitCode')}" + (f" ({one_line(reason)})" if reason else "")
 
 
+def last_failure(status: Json) -> Json:
+    """How a container last ended. Empty if it has not, or did so with exit code 0."""
+    last = status.get("state", {}).get("terminated") or status.get("lastState", {}).get("terminated") or {}
+    return last if last.get("exitCode") else {}
+
+
+def is_sidecar(container: Json) -> bool:
+    """For an init container. The kubelet stops such a one when the pod's work has ended."""
+    return container.get("restartPolicy") == "Always"
+
+
 def why_unscheduled(pod: Json) -> str:
     if gates := pod["spec"].get("schedulingGates"):
         return f"it is held back by {one_line(gates[0]['name'])}"

@@ -102,6 +102,31 @@ def test_explain_names_the_rank_that_differs_also_beside_a_dead_one(cluster, kub
     assert re.search(r"imageDigest is sha256:b+, but 4 of 5 peers have sha256:a+ where: ml/trainer-1/main", said)
 
 
+def test_a_failed_init_container_is_read_and_a_stopped_sidecar_is_no_fault(cluster, kube):
+    steps = [{"name": "proxy", "image": "proxy", "restartPolicy": "Always"}, GPU | {"name": "check"}]
+    spec = {"nodeName": cluster.add_nodes(1)[0], "initContainers": steps, "containers": [GPU]}
+    pod = cluster.add_pod("ml", "trainer-0", spec, OF_TRAINER)
+    common = {"image": "x", "imageID": "", "ready": False, "restartCount": 0}
+    states = [common | {"name": name, "state": ended(code)} for name, code in (("proxy", 143), ("check", 1))]
+    cluster.set_pod_status(pod, "Failed", {"waiting": {"reason": "PodInitializing"}}, initContainerStatuses=states)
+    cluster.kubelet.logs["trainer-0"] = log("trainer-0", more=no_memory_lock("trainer-0"))
+    said = " ".join(kube("explain", "--job", "ml/trainer", form="table").out.split())
+    assert "log of ml/trainer-0/check:5" in said and "check ended with exit code 1" in said and "proxy" not in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("more", "why"), [(b"", "broke off"), (b"step\n", "had not ended")], ids=["silent", "endless"])
+def test_a_log_with_no_end_is_given_up_and_its_start_is_used(cluster, kube, more, why):
+    cluster.add_node("gpu-1", status={"conditions": [{"type": "Ready", "status": "Unknown"}]})
+    cluster.add_workload("gpu-1", "trainer-0", labels=OF_TRAINER)
+    cluster.kubelet.logs["trainer-0"] = (
+        log("trainer-0", "Socket") + b"step\n" * 9999,
+        more * 999,
+    )  # The server buffers.
+    result = kube("collect", "--job", "ml/trainer", "--timeout=1.5")
+    assert why in result.err and result.workload_fact("ncclTransport", "gpu-1")["value"] == "Socket"
+
+
 def test_a_launcher_is_no_rank_and_its_log_speaks_for_the_workers(cluster, kube):
     labels, image = {"training.kubeflow.org/job-name": "mpi"}, cluster.image()
     for number, node in enumerate(cluster.add_nodes(3)[:2]):
@@ -209,7 +234,7 @@ def test_a_job_is_found_through_the_owners_of_its_pods(cluster, kube, ray_kinds)
         )
         assert {name: pods_of(kube("collect", "--job", f"ml/{name}")) for name in expected} == expected
     user = cluster.limited_user(("list", "pods"), ("get", "nodes"))
-    for name in ("web", "nightly"):
+    for name in ("web", "nightly", "tune"):
         assert pods_of(kube("collect", "--job", f"ml/{name}", kubeconfig=user)) == expected[name]
 
 
@@ -217,7 +242,8 @@ def test_a_job_is_found_through_the_owners_of_its_pods(cluster, kube, ray_kinds)
 def test_each_kind_that_we_know_is_told_from_the_others_of_one_name(cluster, kube):
     kinds = [kind for kind in job_kinds() if kind.group]
     for number, kind in enumerate(kinds):
-        pod_on_a_lost_node(cluster, f"pod-{number}", owner(f"{kind.group}/v1", kind.kind, "same"))
+        labels = {"training.kubeflow.org/job-name": "same"} if kind.group == "kubeflow.org" else {}
+        pod_on_a_lost_node(cluster, f"pod-{number}", owner(f"{kind.group}/v1", kind.kind, "same"), labels)
     result = kube("explain", "--job", "ml/same")
     assert result.code == 2 and 'jobs of several kinds are named "same": ml/cronjob.batch/same' in result.err
     for typed, kind in (("job.batch.volcano.sh", "VolcanoJob"), ("PyTorchJob", "PyTorchJob")):
@@ -233,7 +259,12 @@ def test_labels_join_pods_whose_owners_cannot_be_read(cluster, kube):
     pod_on_a_lost_node(
         cluster, "llm-node-0", owner("batch/v1", "Job", "llm-node"), {"jobset.sigs.k8s.io/jobset-name": "llm"}
     )
-    assert pods_of(kube("collect", "--job", "ml/serve")) == ["serve-0", "serve-0-1"]
+    wrapped = {"workload.codeflare.dev/appwrapper": "bundle"}
+    pod_on_a_lost_node(cluster, "inner-0", owner("kubeflow.org/v1", "PyTorchJob", "inner"), wrapped)
+    for name in ("bare-0", "bare-1", "bare-debug"):
+        pod_on_a_lost_node(cluster, name)
+    expected = {"serve": ["serve-0", "serve-0-1"], "bundle": ["inner-0"], "bare": ["bare-0", "bare-1"]}
+    assert {name: pods_of(kube("collect", "--job", f"ml/{name}")) for name in expected} == expected
     for typed in ("ml/llm", "ml/trainjob/llm", "ml/llm-node-0"):
         assert pods_of(kube("collect", "--job", typed)) == ["llm-node-0"]
     assert pods_of(kube("collect", "--job", "jobset/llm", "--namespace=ml")) == ["llm-node-0"]

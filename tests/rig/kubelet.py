@@ -70,7 +70,7 @@ class Kubelet:
         """By (namespace, pod, container)."""
         self.pods = {}
         self.logs = {}
-        """By pod, as `previous_logs` is."""
+        """By pod, as `previous_logs` is. A pair is a log with no end: its start, and what it then repeats."""
         self.previous_logs = {}
         self.execs = []
         self.probe_pods = []
@@ -126,7 +126,7 @@ class Kubelet:
             phase, state = "Failed" if status else "Succeeded", {"terminated": {"exitCode": status}}
         await asyncio.to_thread(self.cluster.set_pod_status, pod, phase, state)
 
-    def _logs(self, connection, request):
+    async def _logs(self, connection, request):
         url = urlsplit(request.path)
         if not url.path.startswith("/containerLogs/"):
             return None
@@ -134,6 +134,12 @@ class Kubelet:
         log = self.previous_logs.get(pod) if "previous=true" in url.query else self.logs.get(pod, b"")
         if log is None:
             return connection.respond(400, f'previous terminated container in pod "{pod}" not found')
+        if isinstance(log, tuple):
+            connection.transport.write(b"HTTP/1.1 200 OK\r\n\r\n" + log[0])
+            while not connection.transport.is_closing():
+                connection.transport.write(log[1])
+                await asyncio.sleep(0.1)
+            return None
         return connection.respond(200, log.decode(errors="replace"))
 
     async def _exec(self, connection):

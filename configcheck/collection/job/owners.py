@@ -21,6 +21,7 @@ _NAMED_AFTER = {
     "Job": ("CronJob", re.compile(r"-[0-9]{8,}$")),
     "RayCluster": ("RayJob", re.compile(r"(-raycluster)?-[a-z0-9]{5}$")),
 }
+_LABELS = JOB_LABELS | {"workload.codeflare.dev/appwrapper": "AppWrapper"}
 _SHARE_A_LABEL = {
     "JobSet": ["TrainJob"],
     "RayJob": ["RayService"],
@@ -78,7 +79,7 @@ class Owners:
     def hinted(self, pod: Json, chain: list[Ref]) -> Iterator[Ref]:
         """The jobs that its labels name, and the likely parent of an owner that was not read."""
         labels = pod["metadata"].get("labels", {})
-        yield from (Ref("", kind, labels[label]) for label, kind in JOB_LABELS.items() if label in labels)
+        yield from (Ref("", kind, labels[label]) for label, kind in _LABELS.items() if label in labels)
         if (top := chain[-1]).kind in _NAMED_AFTER and not self._objects.get(top):
             kind, ending = _NAMED_AFTER[top.kind]
             if ending.search(top.name):

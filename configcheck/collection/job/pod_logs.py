@@ -15,7 +15,7 @@ from configcheck.text.display import listed
 
 _PARALLEL = 16
 _A_DAY = 86400
-"""A log may be of any size, so only silence has --timeout."""
+"""Each stream keeps its own time limit."""
 
 
 class PodLog(NamedTuple):

@@ -10,6 +10,8 @@ from configcheck.kube.pod_states import (
     container_statuses,
     ending,
     has_ended,
+    is_sidecar,
+    last_failure,
     why_unscheduled,
     with_message,
 )
@@ -64,18 +66,19 @@ def _troubles(pod: Json, node_is_gone: bool, node_is_down: bool) -> Iterator[Not
     if why := with_message(status) or (with_message(disruption) if disruption.get("status") == "True" else ""):
         yield Note(f"Kubernetes stopped the pod: {why}", _DESCRIBE, is_fault=True, is_cause=True)
         return
+    stopped = {each["name"] for each in pod["spec"].get("initContainers", ()) if is_sidecar(each) and has_ended(pod)}
     for name, container in container_statuses(pod).items():
-        yield from _of_container(name, container)
+        if name not in stopped:
+            yield from _of_container(name, container)
 
 
 def _of_container(name: str, status: Json) -> Iterator[Note]:
     state = status.get("state", {})
-    last = state.get("terminated") or status.get("lastState", {}).get("terminated")
-    if last and last.get("exitCode"):
+    if last := last_failure(status):
         is_oom, runs = last.get("reason") == "OOMKilled", "running" in state
         text = f"the container {name} {'ran out of memory, and ' if is_oom else ''}ended with {ending(last)}"
         text += ", and has started again" if runs else ""
         yield Note(text, _MORE_MEMORY if is_oom else _READ_THE_LOG, is_fault=True, is_cause=is_oom and not runs)
-    elif not last and (waiting := state.get("waiting")):
+    elif not status.get("lastState", {}).get("terminated") and (waiting := state.get("waiting")):
         is_stuck = waiting.get("reason", _STARTING[0]) not in _STARTING
         yield Note(f"the container {name} has not started: {with_message(waiting)}", _DESCRIBE, is_stuck, is_stuck)

@@ -55,7 +55,8 @@ class _Search:
         try:
             self.pods = cluster.list(f"/api/v1/namespaces/{namespace}/pods", _without_history)
         except ApiError as error:
-            raise ApiError(error.status, f"cannot look for the job's pods: {error}") from None
+            advice = ". If the job is elsewhere, give NAMESPACE/NAME to --job" if error.status == 403 else ""
+            raise ApiError(error.status, f"cannot look for the job's pods: {error}{advice}") from None
 
     def job(self, name: str, kind: str) -> JobPods | None:
         """None if there is no such job. One that has no pods is an error."""
@@ -73,7 +74,10 @@ class _Search:
             return JobPods(self._title(ref), self._completed(ref, pods))
         for ref, item in objects:
             raise ConfigcheckError(f"{self._title(ref)} has no pods: {_why_no_pods(item)}")
-        return None
+        # Pods that a script made, or that a deleted StatefulSet left.
+        numbered = re.compile(rf"{re.escape(name)}-[0-9]+")
+        pods = [pod for pod in self.pods if not job_name(pod) and numbered.fullmatch(pod["metadata"]["name"])]
+        return JobPods(f"the job {self.namespace}/{name}", pods) if pods and not kind else None
 
     def _title(self, ref: Ref) -> str:
         return f"the {ref.kind} {self.namespace}/{ref.name}"
@@ -85,15 +89,17 @@ class _Search:
         stands_for: dict[Ref, Ref] = {}
         for pod in self.pods:
             chain = self._owners.above(pod, follows)
-            hints = [ref for ref in self._owners.hinted(pod, chain) if ref.name == name]
+            hinted = (ref for ref in self._owners.hinted(pod, chain) if ref.name == name)
+            hints = [ref for ref in hinted if ref.is_of(kind) or ref.may_stand_for(kind)]
             if owners := [ref for ref in chain if ref.name == name and ref.is_of(kind)]:
                 groups[owners[-1]].append(pod)
                 stands_for |= dict.fromkeys(hints, owners[-1])
-            elif hints and not any(ref.name == name for ref in chain if ref.kind == hints[0].kind):
+            elif hints and not any(ref.name == name and hints[0].may_stand_for(ref.kind) for ref in chain):
                 by_hint[hints[0]].append(pod)
         for hint, pods in by_hint.items():
-            if hint in stands_for or hint.is_of(kind) or hint.may_stand_for(kind):
-                groups[stands_for.get(hint, hint)] += pods
+            # A RayJob submits its work by a Job of its own name.
+            alike = (ref for ref in groups if ref.kind == hint.kind or (hint.kind, ref.kind) == ("RayJob", "Job"))
+            groups[stands_for.get(hint) or next(alike, hint)] += pods
         return dict(groups)
 
     def _through(self, ref: Ref, item: Json) -> list[Json]:

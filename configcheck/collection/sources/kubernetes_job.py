@@ -13,7 +13,7 @@ from configcheck.collection.sources.base import Selected
 from configcheck.collection.sources.job import OfJob
 from configcheck.collection.sources.live import NODE_IS_GONE
 from configcheck.errors import ConfigcheckError, NoNodesError
-from configcheck.kube.pod_states import Json
+from configcheck.kube.pod_states import Json, container_statuses, is_sidecar, last_failure
 from configcheck.kube.workloads import Workload, uses_gpus, workloads_in
 from configcheck.logs.joining import with_logs
 from configcheck.logs.reader import LogReader
@@ -86,7 +86,12 @@ class KubernetesJob(OfJob):
         return containers
 
     def _logs(self, pod: Json) -> Iterator[PodLog]:
-        ranks = self._ranks_in.get(pod["metadata"]["name"])
-        others = [] if self.targets.container else [each["name"] for each in pod["spec"]["containers"]]
-        for name in ranks or others:
-            yield from logs_of(pod, name, is_rank=bool(ranks), is_replaced=is_replaced(pod, self._newest))
+        """An init container that has failed may be a test of NCCL, such as the trial."""
+        names = ranks = self._ranks_in.get(pod["metadata"]["name"], [])
+        if not self.targets.container:
+            statuses = container_statuses(pod)
+            steps = (each["name"] for each in pod["spec"].get("initContainers", ()) if not is_sidecar(each))
+            failed = [name for name in steps if name not in ranks and last_failure(statuses.get(name, {}))]
+            names = failed + (ranks or [each["name"] for each in pod["spec"]["containers"]])
+        for name in names:
+            yield from logs_of(pod, name, is_rank=name in ranks, is_replaced=is_replaced(pod, self._newest))
