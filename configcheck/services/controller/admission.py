@@ -124,9 +124,14 @@ class Admission:
     def _objection(self, job: Job, group: PodGroup, pool: list[Judged]) -> Answer | None:
         """Judges what the pods declare, on one node of each kind that they could go to."""
         kinds = {(self._kind_of(each), path): each for each, path in zip(pool, _paths(job, group, pool), strict=True)}
-        outcomes = [self._findings(job, group, each.snapshot, each.node, _passes(each)) for each in kinds.values()] or [
-            self._findings(job, group, stand_in, None, False) for _, stand_in in stand_ins_for([group])
-        ]
+        # A node that fails gets no pod until it is mended, and is then taken to have the files of one that passes.
+        good = next((each.snapshot for each in pool if _passes(each)), None)
+        outcomes = [
+            self._findings(job, group, each.snapshot, each.node, each.snapshot)
+            if _passes(each)
+            else self._findings(job, group, _bare(each.snapshot), each.node, good or each.snapshot)
+            for each in kinds.values()
+        ] or [self._findings(job, group, _bare(stand_in), None, stand_in) for _, stand_in in stand_ins_for([group])]
         drifts = [[finding for finding in findings if finding.status is Status.DRIFT] for findings in outcomes]
         if all(drifts):
             return Answer("Rejected", f'Pod set "{group.role}": {_listed(drifts[0])}')
@@ -149,17 +154,16 @@ class Admission:
         return id(golden), *waivers, _passes(judged) and judged.fingerprint, *node.gpus.items(), *node.rdma.items()
 
     def _findings(
-        self, job: Job, group: PodGroup, whole: NodeSnapshot, node: Node | None, passes: bool
+        self, job: Job, group: PodGroup, snapshot: NodeSnapshot, node: Node | None, with_files: NodeSnapshot
     ) -> list[Finding]:
-        """What stands against the pods themselves on this node. Of one that fails, only its files count."""
-        snapshot = whole if passes else _bare(whole)
+        """What stands against the pods themselves on this node."""
         policy = replace(self.policy, declared=False, peers=False, group_by=())
         try:
             variables = policy.wanted([snapshot]).keys_of(SETTINGS)
         except ConfigcheckError:  # No golden is for such a node, so such a node never passes.
             return []
         planned = replace(
-            snapshot, workloads=PlannedWorkloads(job, variables).of(group, whole, node), unlisted="", ignored=""
+            snapshot, workloads=PlannedWorkloads(job, variables).of(group, with_files, node), unlisted="", ignored=""
         )
         try:
             (report,) = evaluate(Snapshot([planned]), policy, None, self.now).report.nodes
