@@ -10,7 +10,8 @@ from configcheck.jobs.mounts import Mounts
 from configcheck.jobs.pods import PodGroup
 from configcheck.jobs.shell.environment import FOLDER, UNKNOWN, Environment, NotUnderstood, Variable, anything
 from configcheck.jobs.shell.files import Files
-from configcheck.jobs.shell.programs import MPIRUN, Container
+from configcheck.jobs.shell.known_programs import MPIRUN
+from configcheck.jobs.shell.programs import Container
 from configcheck.jobs.shell.runs import Likelihood, Run, likeliest
 from configcheck.jobs.surroundings import Surroundings
 from configcheck.kube.declared_env import declared_environment

@@ -1,13 +1,14 @@
-"""The files that a container's volumes hold. Only those from a ConfigMap or from the node can be read."""
+"""Which volume holds a path of a container. Only a file from a ConfigMap or from the node can be read."""
 
 import posixpath
-from functools import cached_property
+from functools import cached_property, partial
 
 from configcheck.jobs.budget import STEP, Budget
 from configcheck.jobs.fields import nested, text
 from configcheck.jobs.manifest import Json
 from configcheck.jobs.shell.files import Unread
 from configcheck.jobs.surroundings import Surroundings
+from configcheck.jobs.volumes import clean, files_of, sources_of
 from configcheck.kube.declared_env import ConfigMaps
 from configcheck.parsers.mounts.mountable import GKE_DRIVER, NodeFile
 
@@ -19,12 +20,13 @@ class Mounts:
     def __init__(
         self, spec: Json, container: Json, config_maps: ConfigMaps, budget: Budget, around: Surroundings
     ) -> None:
-        self._config_maps, self._budget, self._around = config_maps, budget, around
+        self._budget, self._around = budget, around
+        self._listing = partial(files_of, config_maps=config_maps, budget=budget)
         budget.spend(10 * len(nested(spec, "volumes")))
         self._init_containers = nested(spec, "initContainers")
         volumes = {volume.get("name"): volume for volume in nested(spec, "volumes")}
         self._mounts: dict[str, tuple[Json, Json]] = {
-            _clean(mount["mountPath"]): (mount, volumes.get(mount["name"], {}))
+            clean(mount["mountPath"]): (mount, volumes.get(mount["name"], {}))
             for mount in nested(container, "volumeMounts")
         }
         if around.on_gke:
@@ -40,7 +42,7 @@ class Mounts:
 
     def volume_of(self, path: str) -> str:
         """Words for the volume that holds this path. Empty if it is in the image."""
-        if (folder := self._folder_of(_clean(path))) is None:
+        if (folder := self._folder_of(clean(path))) is None:
             return ""
         mount, volume = self._mounts[folder]
         return f'the {next((key for key in volume if key != "name"), "missing")} volume "{mount.get("name", folder)}"'
@@ -50,21 +52,21 @@ class Mounts:
         mount, volume = self._mounts[folder]
         if not (path := text(nested(volume, "hostPath").get("path"))) or mount.get("subPathExpr"):
             return None
-        return _clean(f"{path}/{text(mount.get('subPath'))}")
+        return clean(f"{path}/{text(mount.get('subPath'))}")
 
     def on_node(self, path: str) -> NodeFile | Unread | None:
         """None if it does not come from the node."""
-        folder = self._folder_of(path := _clean(path))
+        folder = self._folder_of(path := clean(path))
         if folder is None or (place := self._on_node(folder)) is None:
             return None
-        return self._around.on_node(_clean(f"{place}/{path.removeprefix(folder)}"))
+        return self._around.on_node(clean(f"{place}/{path.removeprefix(folder)}"))
 
     def node_libraries(self) -> dict[str, NodeFile]:
         """All that the node has shown of the mounted folders, by its path in the container."""
         files = self._around.files.files if self._around.files else ()
         places = {folder: place.rstrip("/") for folder in self._mounts if (place := self._on_node(folder))}
         found = (
-            (folder, _clean(f"{folder}/{file.path.removeprefix(place)}"), file)
+            (folder, clean(f"{folder}/{file.path.removeprefix(place)}"), file)
             for folder, place in places.items()
             for file in files
             if f"{file.path}/".startswith(f"{place}/")
@@ -73,23 +75,23 @@ class Mounts:
 
     def read(self, path: str, *, is_optional: bool = False, ask_node: bool = False) -> str | Unread | None:
         """With `is_optional`, it is also None if the volume is known to have no such file."""
-        if (folder := self._folder_of(path := _clean(path))) is None:
+        if (folder := self._folder_of(path := clean(path))) is None:
             return None
         if ask_node and (place := self._on_node(folder)) is not None:
-            return self._around.text_on_node(_clean(f"{place}/{path.removeprefix(folder)}"), is_optional=is_optional)
+            return self._around.text_on_node(clean(f"{place}/{path.removeprefix(folder)}"), is_optional=is_optional)
         mount, volume = self._mounts[folder]
         if mount.get("subPathExpr"):
             return Unread("its mount has a subPathExpr")
         files, rest = self._listing(volume)
-        inside = _clean(f"{text(mount.get('subPath'))}/{path.removeprefix(folder)}").lstrip("/")
+        inside = clean(f"{text(mount.get('subPath'))}/{path.removeprefix(folder)}").lstrip("/")
         if inside in files:
             return files[inside]
         if is_optional and path != folder:
             is_empty = "emptyDir" in volume and not self._is_named_by_init_container(posixpath.basename(path))
-            if is_empty or (_sources(volume) and not rest):
+            if is_empty or (sources_of(volume) and not rest):
                 return None
         has_none = f'the volume "{mount.get("name")}" has no such file'
-        return rest or Unread(has_none if _sources(volume) else f"it is on {self.volume_of(path)}")
+        return rest or Unread(has_none if sources_of(volume) else f"it is on {self.volume_of(path)}")
 
     def may_hold_script(self, *, anywhere: bool) -> bool:
         self._budget.spend(10 * len(self._mounts))
@@ -99,14 +101,14 @@ class Mounts:
     def _has_unlisted(self) -> bool:
         """A ConfigMap that cannot be read may hold any file."""
         volumes = (volume for _, volume in self._mounts.values())
-        return any(self._listing(each)[1] for each in volumes if any("configMap" in one for one in _sources(each)))
+        return any(self._listing(each)[1] for each in volumes if any("configMap" in one for one in sources_of(each)))
 
     @cached_property
     def listed(self) -> dict[str, list[tuple[str, str | Unread]]]:
         """The path and text of each file that the manifest names, by the last part of its path."""
         listed: dict[str, list[tuple[str, str | Unread]]] = {}
         for folder, (mount, volume) in self._mounts.items():
-            inside = _clean(text(mount.get("subPath"))).rstrip("/")
+            inside = clean(text(mount.get("subPath"))).rstrip("/")
             files = {
                 folder + f"/{name}".removeprefix(inside): content
                 for name, content in self._listing(volume)[0].items()
@@ -124,31 +126,3 @@ class Mounts:
         commands = str([(each.get("command"), each.get("args")) for each in self._init_containers])
         self._budget.spend(len(commands))
         return name in commands
-
-    def _listing(self, volume: Json) -> tuple[dict[str, str | Unread], Unread | None]:
-        """The volume's files by path, and why it may have more."""
-        files: dict[str, str | Unread] = {}
-        rest = None
-        for source in _sources(volume):
-            if "configMap" in source:
-                name = text(source["configMap"]["name"])
-                data = self._config_maps(name)
-                data = f'the ConfigMap "{name}" does not exist yet' if data is None else data
-            else:
-                data = "it comes from a Secret, and Secrets are never read"
-            items = nested(source.get("configMap") or source["secret"], "items")
-            self._budget.spend(STEP * (1 + len(items)))
-            known, unread = ({}, Unread(data)) if isinstance(data, str) else (data, Unread("it is not text"))
-            listed = {_clean(item["path"]).lstrip("/"): known.get(item["key"], unread) for item in items}
-            files |= listed or known
-            rest = unread if isinstance(data, str) and not items else rest
-        return files, rest
-
-
-def _sources(volume: Json) -> list[Json]:
-    sources = nested(volume, "projected", "sources") or [volume]
-    return [source for source in sources if source.get("configMap") or source.get("secret")]
-
-
-def _clean(path: str) -> str:
-    return posixpath.normpath(f"/{path.lstrip('/')}")

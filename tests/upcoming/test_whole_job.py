@@ -132,7 +132,8 @@ def test_a_live_node_is_asked_for_what_the_manifest_and_its_scripts_name(a4, fol
 ENTRYPOINT = '#!/bin/bash\nset -e\n. /opt/env.sh\nexec "$@"\n'
 WITH_PARTS = """#!/bin/bash
 shopt -s nullglob extglob
-parts=( "$(dirname "$0")/entrypoint.d"/*@(.txt|.sh) )
+here=$(dirname "$0")
+declare -a parts=( "${here}/entrypoint.d"/*@(.txt|.sh) )
 for part in "${parts[@]}"; do
   case $part in *.sh) source "${part}" ;; esac
 done
@@ -178,6 +179,7 @@ FILES = {
         ({"command": ["/opt/starts.sh"], "env": env(NCCL_PROTO="Simple")}, {}, "?"),
         ({"script": "/opt/as-user.sh env NCCL_PROTO=LL torchrun", "env": env(NCCL_PROTO="Simple")}, {}, "?"),
         ({"command": ["bash", "-lc", "torchrun"]}, {}, "?"),
+        ({"script": "NCCL_ALGO=LL NCCL_PROTO=${NCCL_ALGO:-Simple} torchrun"}, {}, "?"),
         ({"script": "source /opt/missing.sh; torchrun"}, {}, "?"),
         ({"script": "torchrun", "envFrom": [{"secretRef": {"name": "s"}}]}, {"env": {"NCCL_PROTO": "Simple"}}, "?"),
     ],

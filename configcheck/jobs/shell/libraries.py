@@ -1,7 +1,6 @@
 """What a command does to the libraries that its job will load."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from configcheck.jobs.shell.environment import UNKNOWN
@@ -28,12 +27,6 @@ class LibraryChanges:
     def note(self, name: str, arguments: list[str]) -> None:
         if name == "ldconfig" and not {"-p", "--print-cache"} & set(arguments):
             self.cached = (*(self.cached or ()), *(word for word in arguments if not word.startswith("-")))
-        line = " ".join([name, *arguments])[:2000]
+        line = " ".join([name, *arguments])[:1000]
         if (of_python := _CHANGES_PYTHON.match(line)) or _CHANGES_SYSTEM.match(line):
             self.program, self.of_python = name, self.of_python or bool(of_python)
-
-    def note_lines(self, lines: Iterable[str]) -> None:
-        """Of a script that is not followed."""
-        for line in lines:
-            if words := re.sub(r"\$\S+", UNKNOWN, line).split():
-                self.note(words[0].rpartition("/")[2], words[1:])

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from configcheck.jobs.budget import STEP, Budget
+from configcheck.jobs.shell import known_programs as known
 from configcheck.jobs.shell.environment import FOLDER, PYTHON_FOLDER, UNKNOWN, Environment, NotUnderstood, shown
 from configcheck.jobs.shell.files import Files, ImageScript, Unread
-from configcheck.jobs.shell.image_scripts import LOGIN, doubt_what_it_names
+from configcheck.jobs.shell.image_scripts import LOGIN, commands_in, doubt_what_it_names
 from configcheck.jobs.shell.libraries import LibraryChanges
 from configcheck.jobs.shell.mpirun import read_mpirun
 from configcheck.jobs.shell.runs import Likelihood, Run
@@ -17,28 +18,11 @@ from configcheck.model.launchers import TORCHRUN_NODES
 from configcheck.model.settings import may_be_collected
 
 _MAX_NESTING = 40
-MPIRUN = re.compile(r"(mpirun|mpiexec|orterun|prterun)(\.\w+)?")
-_SHELL = re.compile(r"(ba|da|a)?sh")
-_ANY_SHELL = re.compile(r"(ba|da|a|z|k|c|tc|fi)?sh")
 _FOR_PLAIN_SH = re.compile(r"#!.*\b(da|a)?sh\b")
 _SHELL_OPTION = re.compile(r"[-+][ceuvxlimE]*o?|--(login|norc|noprofile)?")
 _SAFE_OPTIONS = ("pipefail", "errexit", "nounset", "xtrace", "verbose", "errtrace", "monitor")
-_LAUNCHER = re.compile(r"torchrun|hyperpodrun|deepspeed|accelerate|horovodrun|ft_launcher|vllm|\w+_perf(_mpi)?")
-_LAUNCHER_MODULE = re.compile(r"torch\.distributed\.(run|launch)|(vllm|sglang|deepspeed|accelerate)\.[\w.]+")
 _NODES_OPTION = re.compile(r" --(?:nnodes|num[-_]nodes|num[-_]machines)[= ](\S+)")
 """Of torchrun, DeepSpeed and Accelerate."""
-_PYTHON = re.compile(r"python[0-9.]*|ray")
-_WRAPPER = re.compile(r"nohup|time(out)?|nice|numactl|taskset|stdbuf|setsid|tini|dumb-init")
-_OWN_ENVIRONMENT = re.compile(r"su|runuser|ssh|pdsh|docker|podman|kubectl|xargs|parallel")
-"""What these start gets other variables than they do, or arguments that we cannot see."""
-_COPIES_FILES = re.compile(r"cp|mv|ln|install|rsync|tar")
-_WRITES_FILES = re.compile(rf"{_COPIES_FILES.pattern}|tee|sed|sort|curl|wget|dd|gsutil|gcloud|aws")
-_USES_NO_GPU = re.compile(
-    r"apk|apt(-get)?|basename|cat|chmod|chown|cp|curl|cut|date|df|dirname|dnf|du|echo|false|gcloud|getent|git|grep"
-    r"|gsutil|head|hostname|id|ip|kill|ldconfig|ln|ls|mkdir|mount|mv|nproc|nslookup|nvidia-smi|ping|pip3?|printenv"
-    r"|printf|pwd|rev|rm|sed|seq|service|sleep|sort|ssh-key(gen|scan)|sshd|sysctl|tail|tar|tee|test|touch|tr|true"
-    r"|uname|wc|wget|which|whoami|yum"
-)
 _CHANGES_ENVIRONMENT = re.compile(rf"[ /](sudo |env (-|\w++=|{UNKNOWN}))")
 _IN_A_PREFIX = re.compile(r"(.*/bin)/[^/]+")
 _WORD = re.compile(r"[\w.-]+")
@@ -75,29 +59,29 @@ class Container:
             name = posixpath.basename(words[0])
             if UNKNOWN in name or "=" in name:
                 raise NotUnderstood("the command works out which program to start when it runs")
-            if _WRITES_FILES.fullmatch(name):
+            if known.WRITES_FILES.fullmatch(name):
                 for word in words[1:]:
                     self.files.note_written(word, "")
-            if _COPIES_FILES.fullmatch(name):
+            if known.COPIES_FILES.fullmatch(name):
                 for word in words[1:] if name == "tar" else words[1:-1]:
                     self.files.note_copied(word, environment)
             if self.files.image:
                 self.libraries.note(name, words[1:])
             if (script := self._script(words[0], environment)) is not None:
                 self._run(words, script, environment, is_bash=not _FOR_PLAIN_SH.match(str(script)))
-            elif _USES_NO_GPU.fullmatch(name):
+            elif known.USES_NO_GPU.fullmatch(name):
                 self.record(name, environment, Likelihood.NONE)
             elif name in ("env", "sudo"):
                 self._env(name, words[1:], environment.copy(), given)
-            elif _SHELL.fullmatch(name):
+            elif known.SHELL.fullmatch(name):
                 self._shell(words[1:], environment, is_bash=name == "bash")
-            elif MPIRUN.fullmatch(name):
+            elif known.MPIRUN.fullmatch(name):
                 self._mpirun(words, environment)
-            elif _WRAPPER.fullmatch(name):
+            elif known.WRAPPER.fullmatch(name):
                 inner = next((index for index, word in enumerate(words) if index and not re.match(r"[-\d]", word)), 0)
                 self.start(words[inner:] if inner else ["true"], environment, given)
             else:
-                environment, likelihood = self._doubted(words, environment, given), _likelihood(words)
+                environment, likelihood = self._doubted(words, environment, given), known.likelihood(words)
                 if likelihood is Likelihood.LAUNCHER and (nodes := _NODES_OPTION.search(" ".join(words))):
                     environment.assign(TORCHRUN_NODES, nodes[1])
                 if (
@@ -132,13 +116,14 @@ class Container:
         return True
 
     def doubt_what_it_names(self, path: str, script: ImageScript, environment: Environment) -> None:
-        self.libraries.note_lines(doubt_what_it_names(path, script, environment, self.files, self.budget))
+        for name, *arguments in commands_in(doubt_what_it_names(path, script, environment, self.files, self.budget)):
+            self.libraries.note(posixpath.basename(name), [UNKNOWN if "$" in word else word for word in arguments])
 
     def _script(self, path: str, environment: Environment) -> str | Unread | None:
         """None for a program of the image. One that we know by name is a program on a data volume too."""
         name = posixpath.basename(path)
-        is_known = _likelihood([name]) > Likelihood.ANY_PROGRAM or name == "env"
-        if is_known or any(kind.fullmatch(name) for kind in (_USES_NO_GPU, _SHELL, MPIRUN, _WRAPPER, _OWN_ENVIRONMENT)):
+        is_known = known.likelihood([name]) > Likelihood.ANY_PROGRAM or name == "env"
+        if is_known or any(kind.fullmatch(name) for kind in known.TOOLS):
             is_replaced = name in self.files.mounted.listed or (is_known and any(self.files.written.get(name, ())))
             return Unread("the manifest mounts or writes a file of that name") if is_replaced else None
         place = environment if "/" in path else Environment()  # A bare name is looked for in PATH.
@@ -165,7 +150,7 @@ class Container:
             shell.run_to_end(script)
         elif not self.can_follow(lambda: shell.run_to_end(script)):
             self.doubt_what_it_names(path, script, environment := environment.copy())
-            if arguments and re.search(r'^\s*(exec )?"?\$\{?@', script, re.MULTILINE):  # As an entrypoint does.
+            if arguments and re.search(r'^[ \t]*+(exec )?"?\$\{?@', script, re.MULTILINE):  # As an entrypoint does.
                 self.start(arguments, environment)
             else:
                 environment = self._doubted(["its script", *arguments], environment)
@@ -176,10 +161,10 @@ class Container:
         program, texts = posixpath.basename(words[0]), [*words, given]
         names = [name for text in texts for name in _WORD.findall(text)]
         self.budget.spend(STEP // 2 * len(names))
-        starts_more = any(_ANY_SHELL.fullmatch(name) or MPIRUN.fullmatch(name) for name in names)
-        if _OWN_ENVIRONMENT.fullmatch(program):
-            starts_more |= any(_likelihood([name]) > Likelihood.ANY_PROGRAM or name == "env" for name in names)
-        if _likelihood(words) is Likelihood.ANY_PROGRAM:
+        starts_more = any(known.ANY_SHELL.fullmatch(name) or known.MPIRUN.fullmatch(name) for name in names)
+        if known.OWN_ENVIRONMENT.fullmatch(program):
+            starts_more |= any(known.likelihood([name]) > Likelihood.ANY_PROGRAM or name == "env" for name in names)
+        if known.likelihood(words) is Likelihood.ANY_PROGRAM:
             starts_more |= bool(_CHANGES_ENVIRONMENT.search(" ".join(words)))
         for path in {path for word in words for path in _PATH.findall(word) if path.endswith(".sh")}:
             self.budget.spend(5 * STEP)
@@ -264,10 +249,3 @@ class Container:
                 )
                 for run in self.runs[first:]
             ]
-
-
-def _likelihood(words: list[str]) -> Likelihood:
-    name = posixpath.basename(words[0])
-    if _LAUNCHER.fullmatch(name) or (_PYTHON.fullmatch(name) and any(map(_LAUNCHER_MODULE.fullmatch, words[1:5]))):
-        return Likelihood.LAUNCHER
-    return Likelihood.PYTHON if _PYTHON.fullmatch(name) else Likelihood.ANY_PROGRAM

@@ -14,20 +14,18 @@ from configcheck.jobs.shell.builtins import Builtins
 from configcheck.jobs.shell.environment import LOADER_VARIABLES, UNKNOWN, Environment, NotUnderstood, shown
 from configcheck.jobs.shell.files import ImageScript, NodeScript, Unread
 from configcheck.jobs.shell.runs import Likelihood
-from configcheck.jobs.shell.syntax import BAD_SYNTAX, Syntax, parse
-from configcheck.jobs.shell.words import ASSIGNMENT, REDIRECTS, expand, written_words
+from configcheck.jobs.shell.syntax import BAD_SYNTAX, CHAINS, OPERATORS, REDIRECTS, Syntax, links_of, parse
+from configcheck.jobs.shell.words import ASSIGNMENT, expand, written_words
 from configcheck.model.settings import may_be_collected
 
 if TYPE_CHECKING:
     from configcheck.jobs.shell.programs import Container
 
 _SIMPLE = ("command", "variable_assignment", "variable_assignments", "declaration_command", "unset_command")
-_CHAINS = ("list", "pipeline", "redirected_statement")
 _BRANCHES = ("if_statement", "elif_clause", "else_clause", "case_statement", "case_item", "negated_command")
 _LOOPS = ("for_statement", "while_statement")
-_OPERATORS = ("&&", "||", "|", "|&")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
-_STATEMENTS = (*_SIMPLE, *_CHAINS, *_BRANCHES, *_LOOPS, "c_style_for_statement", "subshell", "test_command", "do_group")
+_STATEMENTS = (*_SIMPLE, *CHAINS, *_BRANCHES, *_LOOPS, "c_style_for_statement", "subshell", "test_command", "do_group")
 _NEVER_FAILS = re.compile(r"export |\w+=(?!.*(\$\(|`))\S*$", re.DOTALL)
 _ARITHMETIC = re.compile(r"\(\(|\$\{(!|\w+:[^-+?])|\[\[.* -(eq|ne|[lg][te]|v) ", re.DOTALL)
 _SIMPLE_TEST = re.compile(r'\[(\[?) +-([nzefr]) +("[\w/.${}:-]*"|[\w/.${}:-]+) +\]\]?')
@@ -94,8 +92,8 @@ class Shell:
         with self._container.step(self._environment):
             if node.type in _SIMPLE:
                 self._command(node, given)
-            elif node.type in _CHAINS:
-                self._chain(list(_links(node)), is_last)
+            elif node.type in CHAINS:
+                self._chain(list(links_of(node)), is_last)
             elif node.type == "test_command" or node.text.startswith("(("):
                 self._side_effects(node)
             elif node.type in ("compound_statement", "do_group"):
@@ -117,8 +115,8 @@ class Shell:
     def _branch(self, node: Syntax) -> None:
         others = [child for child in node.children if child.type in ("elif_clause", "else_clause")]
         first = node._replace(children=node.children[: -len(others) - 1] if others else node.children)
-        has_one_test = node.type == "if_statement" and "then" in (child.type for child in node.children[2:4])
-        has_one_test = has_one_test and node.children[2].type in (";", "then")
+        following = [child.type for child in node.children[2:4]]
+        has_one_test = node.type == "if_statement" and (following[:1] == ["then"] or following == [";", "then"])
         holds = self._holds(node.children[1]) if has_one_test else None
         if holds:
             self._block(first)
@@ -180,7 +178,7 @@ class Shell:
         commands: list[tuple[str, Syntax, list[Syntax]]] = []
         operator = ""
         for link in links:
-            if link.type in _OPERATORS:
+            if link.type in OPERATORS:
                 operator = link.type
             elif link.type in REDIRECTS:
                 commands = commands or [("", link._replace(type="command", text="", children=[]), [])]
@@ -382,20 +380,3 @@ class Shell:
             if len(self._functions) != functions:
                 raise NotUnderstood("the command may return before it defines a function")
             self._environment.keep_what_agrees(before)
-
-
-def _links(node: Syntax) -> Iterator[Syntax]:
-    """Commands, operators and redirections in the order of the text. The parser groups them otherwise than bash."""
-    if node.type == "heredoc_redirect":  # It holds the rest of its line.
-        end = next(
-            (i for i, child in enumerate(node.children) if child.type in (*_OPERATORS, "pipeline", *REDIRECTS)), None
-        )
-        rest = [child for child in node.children[end:] if not child.type.startswith("heredoc_")] if end else []
-        yield node._replace(children=[child for child in node.children if child not in rest])
-        for child in rest:
-            yield from _links(child)
-    elif node.type in _CHAINS:
-        for child in node.children:
-            yield from _links(child)
-    else:
-        yield node

@@ -18,6 +18,9 @@ _FALSE_BREAK = re.compile(r"[^\s;&|(]\\\n[^\s;&|)<>]\Z")
 """A backslash at the end of a line joins two words."""
 _BASH = Language(tree_sitter_bash.language())
 BAD_SYNTAX = "the command has shell syntax that configcheck cannot read"
+CHAINS = ("list", "pipeline", "redirected_statement")
+OPERATORS = ("&&", "||", "|", "|&")
+REDIRECTS = ("file_redirect", "herestring_redirect", "heredoc_redirect")
 
 
 class Syntax(NamedTuple):
@@ -93,3 +96,20 @@ def _is_misread(node: Node, parent: Node, text: str) -> bool:
             plain = " ".join(text[first:last] for first, last in zip(edges[::2], edges[1::2], strict=True))
             return bool(re.search(r"`|\$\((?!\()|\\\n\t*\Z", re.sub(r"\\.", "", plain)))
     return False
+
+
+def links_of(node: Syntax) -> Iterator[Syntax]:
+    """Commands, operators and redirections in the order of the text. The parser groups them otherwise than bash."""
+    if node.type == "heredoc_redirect":  # It holds the rest of its line.
+        end = next(
+            (i for i, child in enumerate(node.children) if child.type in (*OPERATORS, "pipeline", *REDIRECTS)), None
+        )
+        rest = [child for child in node.children[end:] if not child.type.startswith("heredoc_")] if end else []
+        yield node._replace(children=[child for child in node.children if child not in rest])
+        for child in rest:
+            yield from links_of(child)
+    elif node.type in CHAINS:
+        for child in node.children:
+            yield from links_of(child)
+    else:
+        yield node

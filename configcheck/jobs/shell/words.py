@@ -4,11 +4,10 @@ import re
 
 from configcheck.jobs.budget import STEP, Budget
 from configcheck.jobs.shell.environment import UNKNOWN, Environment, NotUnderstood
-from configcheck.jobs.shell.syntax import BAD_SYNTAX, Syntax
+from configcheck.jobs.shell.syntax import BAD_SYNTAX, REDIRECTS, Syntax
 
 NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.ASCII | re.DOTALL)
-REDIRECTS = ("file_redirect", "herestring_redirect", "heredoc_redirect")
 _NESTED = ("expansion", "command_substitution", "process_substitution", "arithmetic_expansion", "array")
 _PLAIN_EXPANSION = re.compile(r"\$\{([A-Za-z_]\w*)(\}|:?[-=?])", re.ASCII)
 _ALTERNATIVE = re.compile(r"\$\{([A-Za-z_]\w*):([-+])((?:[\w/.,:=-]|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})*+)\}", re.ASCII)
@@ -34,7 +33,9 @@ def written_words(node: Syntax, environment: Environment) -> list[str]:
     for part in node.find(*_NESTED, *REDIRECTS):
         own = part.text.lstrip()
         text.append(node.text[position : part.start - node.start + len(part.text) - len(own)])
-        text.append(" " if part.type in REDIRECTS else _simplified(own, environment))
+        # In `A=1 B=${A:-2}`, the environment does not hold the new A yet.
+        is_stale = (default := _ALTERNATIVE.match(own)) and f"{default[1]}=" in "".join(text).rpartition(" ")[0]
+        text.append(" " if part.type in REDIRECTS else UNKNOWN if is_stale else _simplified(own, environment))
         position = part.start - node.start + len(part.text)
     words: list[str] = _WORD.findall("".join(text) + node.text[position:])
     if not all(words) or any(re.search(r"[\w$]\\\n\w", word) and "$" in word and "\n " not in word for word in words):
