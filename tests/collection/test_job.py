@@ -1,6 +1,7 @@
 """`--job` for Kubernetes, through the real API server. The tests play the controllers, and make the pods."""
 
 import re
+import time
 
 import pytest
 
@@ -100,6 +101,21 @@ def test_explain_names_the_rank_that_differs_also_beside_a_dead_one(cluster, kub
     said = " ".join(kube("explain", "--job", "ml/trainer", form="table").out.split())
     assert re.search(r"ncclConfigs.FI_PROVIDER is tcp, but 3 of 4 peers have absent where: ml/trainer-0/main", said)
     assert re.search(r"imageDigest is sha256:b+, but 4 of 5 peers have sha256:a+ where: ml/trainer-1/main", said)
+
+
+def test_the_pods_of_earlier_tries_do_not_outvote_those_that_run(cluster, kube, write):
+    (node,) = cluster.add_nodes(1)
+    for number in range(3):
+        pod = cluster.add_workload(node, f"trainer-old{number}", labels=OF_TRAINER)
+        state = {"terminated": {"exitCode": 1, "finishedAt": pod["metadata"]["creationTimestamp"]}}
+        cluster.set_pod_status(pod, "Failed", state, {"imageID": "trainer@sha256:" + "a" * 64})
+    time.sleep(1)  # Kubernetes keeps whole seconds.
+    cluster.add_node("gpu-2")
+    for number in range(2):
+        cluster.add_workload("gpu-2", f"trainer-{number}", labels=OF_TRAINER, image_id="trainer@sha256:" + "b" * 64)
+    stored = write(kube("collect", "--job", "ml/trainer", "--only=imageDigest,gpuModel").out)
+    result = kube("diff", "--from", stored, "--job", "trainer", "--peers", "--only=imageDigest")
+    assert result.verdicts == {"gpu-1": "pass", "gpu-2": "pass"}
 
 
 def test_a_failed_init_container_is_read_and_a_stopped_sidecar_is_no_fault(cluster, kube):

@@ -30,7 +30,7 @@ def is_replaced(pod: Json, newest: str) -> bool:
     """Whether it ended before the job's newest pod was made, and so is of an earlier try."""
     states = (each.get("state", {}).get("terminated", {}) for each in container_statuses(pod).values())
     last = max((state.get("finishedAt") or "" for state in states), default="")
-    return has_ended(pod) and bool(last) and last < newest
+    return has_ended(pod) and pod["metadata"]["creationTimestamp"] <= last < newest
 
 
 def notes_on(pods: list[Json], newest: str, gone: Collection[str] = (), not_ready: Collection[str] = ()) -> list[Note]:

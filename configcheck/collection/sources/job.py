@@ -18,6 +18,8 @@ from configcheck.parsers.registry import parsers_in
 from configcheck.parsers.workload.torch_version import TorchVersion
 
 SourceFor = Callable[[Request, Connection], Source]
+EARLIER_TRY = " (earlier try)"
+"""It ends the job's name for a pod that was replaced, so that dead pods cannot outvote those that run."""
 
 
 class OfJob(Source):
@@ -54,7 +56,7 @@ class JobInFiles(OfJob):
 
     def select(self, may_be_gone: frozenset[str] = frozenset()) -> Selected:
         selected, typed = super().select(may_be_gone), self.request.job
-        known = {workload.job for node in selected.nodes for workload in node.workloads} - {""}
+        known = {w.job.removesuffix(EARLIER_TRY) for node in selected.nodes for w in node.workloads} - {""}
         jobs = sorted(job for job in known if typed in (job, job.rpartition("/")[2]))
         if len(jobs) != 1:
             advice = did_you_mean(typed, known) or "; --from alone reads all that it holds"
@@ -62,7 +64,8 @@ class JobInFiles(OfJob):
             raise ConfigcheckError(
                 f"the snapshot has {several}" if jobs else f'the snapshot has no job "{typed}"{advice}'
             )
-        nodes = [replace(node, workloads=[w for w in node.workloads if w.job == jobs[0]]) for node in selected.nodes]
+        own = (jobs[0], jobs[0] + EARLIER_TRY)
+        nodes = [replace(node, workloads=[w for w in node.workloads if w.job in own]) for node in selected.nodes]
         return replace(selected, nodes=[node for node in nodes if node.workloads], covers=lambda node: False)
 
     def observe(self, selected: Selected, wanted: Wanted, progress: Progress | None = None) -> Snapshot:

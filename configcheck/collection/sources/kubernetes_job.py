@@ -10,7 +10,7 @@ from configcheck.collection.job.pods import JobPods, find_job
 from configcheck.collection.request import Request
 from configcheck.collection.scheduler import Progress
 from configcheck.collection.sources.base import Selected
-from configcheck.collection.sources.job import OfJob
+from configcheck.collection.sources.job import EARLIER_TRY, OfJob
 from configcheck.collection.sources.live import NODE_IS_GONE
 from configcheck.errors import ConfigcheckError, NoNodesError
 from configcheck.kube.pod_states import Json, container_statuses, is_sidecar, last_failure
@@ -71,6 +71,10 @@ class KubernetesJob(OfJob):
             if all(workload.name != name for workload in node.workloads):
                 unknown: Fact = Unknown(rank.stopped or node.why_workloads_unknown or "the pod has just been deleted")
                 node.workloads.append(WorkloadSnapshot(name, {each.name: unknown for each in parsers}, rank.job))
+        earlier = {pod["metadata"]["name"] for pod in self._job.pods if is_replaced(pod, self._newest)}
+        names = {str(rank.container) for rank in self._ranks if rank.job and rank.container.pod in earlier}
+        for node in snapshot.nodes:
+            node.workloads = [replace(w, job=w.job + EARLIER_TRY) if w.name in names else w for w in node.workloads]
         reader = LogReader()
         logs = [
             log for pod in self._job.pods if pod["spec"].get("nodeName") not in (None, *gone) for log in self._logs(pod)
