@@ -1,6 +1,6 @@
 """The opening lines of `explain` for a job: what is most likely wrong, where, and what to do."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -8,8 +8,9 @@ from configcheck.compare.logged import as_peers
 from configcheck.compare.observations import job_of
 from configcheck.compare.peers import sides_of_job
 from configcheck.compare.selection import Selection
-from configcheck.compare.vote import Member
+from configcheck.compare.vote import Member, Side
 from configcheck.compare.weighing import Scale
+from configcheck.logs.facts import FACTS
 from configcheck.logs.record import OFF, ON, LogRecord, Topic, Weight
 from configcheck.logs.summary import JobFault, faults_of
 from configcheck.model.explanation import Lead, Opening, WorkloadGroup, WorkloadRef
@@ -111,7 +112,7 @@ def _odd_ones(snapshot: Snapshot, faults: list[JobFault]) -> Iterator[tuple[Lead
             cuda = {CudaVersion.name: node.facts[CudaVersion.name]} if CudaVersion.name in node.facts else {}
             jobs[job_of(workload)].append((node, replace(workload, facts=workload.facts | cuda)))
     places: dict[Finding, list[WorkloadRef]] = defaultdict(list)
-    for side in (side for members in jobs.values() for side in sides_of_job(members, 0, Selection())):
+    for side in (side for members in jobs.values() for side in _sides(members)):
         for finding in Scale().weigh(each for each in side.findings if each.status is Status.DRIFT):
             refs = (WorkloadRef(node.name, workload.name) for node, workload in side.members if workload)
             places[replace(finding, source=None)] += refs
@@ -126,6 +127,16 @@ def _odd_ones(snapshot: Snapshot, faults: list[JobFault]) -> Iterator[tuple[Lead
         else:
             for each, where in sides.items():
                 yield Lead(f"{fact} is {each.shown_actual}, but {each.reason}", where, each.hint or ""), each
+
+
+def _sides(members: list[Member]) -> Iterator[Side]:
+    """A verdict must wait for the ranks that do not show a fact. A lead need not."""
+    held = Counter(name for _, workload in members if workload for name in workload.facts)
+    partly = [name for name in sorted({*FACTS, CudaVersion.name}) if 1 < held[name] < len(members)]
+    yield from sides_of_job(members, 0, Selection((), partly))
+    for name in partly:
+        showing: list[Member] = [(node, workload) for node, workload in members if workload and name in workload.facts]
+        yield from sides_of_job(showing, 0, Selection([name], ()))
 
 
 def _nodes(places: Iterable[WorkloadRef]) -> str:

@@ -130,3 +130,9 @@ def test_the_output_of_a_trial_that_failed_before_nccl_started(write):
 )
 def test_a_weak_sign_leads_only_where_there_is_no_better_one(write, lines, leads):
     assert [lead.text for lead in explained(write(started(2) + "".join(lines))).opening.leads] == leads
+
+
+def test_two_hosts_that_differ_are_a_lead_though_a_third_does_not_say(write):
+    text = started(3) + info("gpu-1", "cudaDriverVersion 12080") + info("gpu-2", "cudaDriverVersion 12040")
+    (lead,) = explained(write(text)).opening.leads
+    assert lead.text == "the ranks differ in cudaVersion: 12.8 on gpu-1; 12.4 on gpu-2"
