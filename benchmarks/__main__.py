@@ -6,7 +6,19 @@ import tempfile
 from pathlib import Path
 
 import configcheck
-from benchmarks import controller, crowd, fleets, one_machine, pod_changes, real_node, snapshots, workloads
+from benchmarks import (
+    controller,
+    crowd,
+    fleets,
+    images,
+    logs,
+    one_machine,
+    pod_changes,
+    real_node,
+    snapshots,
+    trial,
+    workloads,
+)
 
 BENCHMARKS = {
     "start-up": one_machine.start_up,
@@ -21,6 +33,9 @@ BENCHMARKS = {
     "controller": controller.at_scale,
     "pod-cpu": pod_changes.cpu,
     "pod-memory": pod_changes.memory,
+    "image": images.pytorch,
+    "logs": logs.one_gigabyte,
+    "trial": trial.beside_bare_ranks,
     "processes": real_node.processes,
 }
 
