@@ -12,8 +12,11 @@ from configcheck.compare.selection import Selection
 from configcheck.errors import ConfigcheckError
 from configcheck.model.explanation import Explanation
 from configcheck.model.image import IMAGE
+from configcheck.model.pod_image import IMAGE_DIGEST
 from configcheck.nccl.decide import with_choices
 from configcheck.parsers.datapath.facts import NcclDataPath
+from configcheck.parsers.registry import wanting
+from configcheck.parsers.workload.torch_version import TorchVersion
 from configcheck.rules.registry import all_rules
 from configcheck.rules.run import facts_needed
 
@@ -48,6 +51,8 @@ def explain(
         source = upcoming.source(fleet.source)
         selected = source.select()
         wanted = policy.wanted(selected.nodes)
+        if targets.job is not None:  # The opening lines name a rank that differs in these.
+            wanted |= wanting((IMAGE_DIGEST, TorchVersion.name))
         wanted = replace(wanted, named=wanted.named | {NcclDataPath.name}, needs_workloads=True)
         snapshot = source.observe(selected, wanted, progress)
     return fold_workloads(with_choices(snapshot), policy.rules)
