@@ -1,9 +1,6 @@
 """`configcheck gate`."""
 
-import atexit
 import os
-import signal
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,6 +12,7 @@ from configcheck.commands.console import emit, progress_bar, say, to_stderr
 from configcheck.commands.upcoming_options import upcoming
 from configcheck.errors import ConfigcheckError
 from configcheck.selectors import hostlist
+from configcheck.system.job import become
 from configcheck.text.files import decode, read_bytes
 
 if TYPE_CHECKING:
@@ -164,7 +162,6 @@ def _leave_message(path: str | None, text: str) -> None:
 
 
 def _exec_job(job: tuple[str, ...], stdin: bytes | None) -> int:
-    """Replaces this process with the job, undoing what Python changed when it started."""
     if stdin is not None:  # So that `gate -f - -- kubectl apply -f -` gives both the same manifest.
         import tempfile
 
@@ -176,16 +173,4 @@ def _exec_job(job: tuple[str, ...], stdin: bytes | None) -> int:
             file.write(stdin)
             file.seek(0)
             os.dup2(file.fileno(), 0)
-    environment = dict(os.environb)
-    with suppress(OSError), open("/proc/self/environ", "rb") as file:
-        original = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry)
-        environment.pop(b"LC_CTYPE", None)  # Python sets it under the C locale.
-        environment |= {name: value for name, value in original.items() if name == b"LC_CTYPE"}
-    atexit._run_exitfuncs()  # The Kubernetes client removes its copies of our keys only at exit.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvpe(job[0], job, environment)
-    except (OSError, ValueError) as error:
-        say(f"cannot run {job[0]}: {getattr(error, 'strerror', error)}")
-        return 127 if isinstance(error, FileNotFoundError) else 126
+    return become(job, say)

@@ -1,5 +1,6 @@
 """`configcheck trial`."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from click.core import ParameterSource
 from configcheck.commands import options
 from configcheck.commands.console import emit
 from configcheck.trial import rank
+from configcheck.trial.verdict import Options
+
+_PARTS = ("steps", "verdict", "launchers", "child", "meeting", "../system/job", "rank", "script")
+"""Each imports only those before it."""
 
 
 @options.command(
@@ -67,7 +72,14 @@ def command(
             raise click.UsageError(
                 "--script takes no other option and no COMMAND; give them to the file that it prints"
             )
-        emit(Path(rank.__file__).read_text())
+        emit(_one_file())
         return 0
-    given = rank.Options(backend, timeout, min_bandwidth, verbose, job)
+    given = Options(backend, timeout, min_bandwidth, verbose, job)
     return rank.run(given, FullReview(given, golden), shutil.which("python3") or shutil.which("python"))
+
+
+def _one_file() -> str:
+    *parts, last = (Path(rank.__file__).parent.joinpath(f"{name}.py").read_text("utf-8") for name in _PARTS)
+    start, future, rest = last.partition("from __future__ import annotations\n")
+    body = re.sub(r"(?m)^from (__future__|configcheck\S*) import (\([^)]*\)|.*)\n+", "", "\n\n".join([*parts, rest]))
+    return f"#!/usr/bin/env python3\n{start}{future}\n{body}"

@@ -16,6 +16,7 @@ from configcheck.compare.selection import Selection
 from configcheck.compare.weighing import Scale
 from configcheck.errors import ConfigcheckError, NothingCheckedError
 from configcheck.evaluation import evaluate
+from configcheck.golden.model import Golden
 from configcheck.logs.facts import as_logged
 from configcheck.logs.joining import with_logs
 from configcheck.logs.reader import LogReader
@@ -25,7 +26,7 @@ from configcheck.model.impact import Impact
 from configcheck.model.report import Finding, Status
 from configcheck.model.snapshot import REVISION, NodeSnapshot, Snapshot, WorkloadSnapshot
 from configcheck.nccl.decide import with_choices
-from configcheck.trial.rank import CANNOT_RUN, FAILED, PASSED, Report, Verdict, named
+from configcheck.trial.verdict import CANNOT_RUN, FAILED, PASSED, Report, Verdict, named, some
 
 _IN_EVERY_LOG = ("ncclTransport", "ncclInterface")
 """Up to 2.21, only rank 0 logs NCCL's release."""
@@ -39,10 +40,15 @@ def load_golden(reference: str) -> Policy:
     selection = Selection(_CHOICES)
     with Fleet(Targets(via="local")) as fleet:
         policy = Policy(goldens=goldens_at(fleet, reference), selection=selection)
-    (golden,) = policy.goldens_for([NodeSnapshot("this rank")])
-    if not golden or not any(selected_checks(golden.check_sets, selection)):
+    if not any(selected_checks(_golden_of(policy).check_sets, selection)):
         raise ConfigcheckError(f"the golden has no check that a trial can make; it checks only {', '.join(_CHOICES)}")
     return policy
+
+
+def _golden_of(policy: Policy) -> Golden:
+    (golden,) = policy.goldens_for([NodeSnapshot("this rank")])
+    assert golden  # It raises if none matches.
+    return golden
 
 
 def probe_this_process(timeout: float) -> Snapshot:
@@ -71,6 +77,8 @@ def judge_logs(verdict: Verdict, reports: Sequence[Report], golden: Policy | Non
     if golden and verdict.status == PASSED:
         findings += _against_golden(snapshot, ranks, golden)
     status, lines = verdict.status, list(_shown(findings))
+    if golden and status == PASSED:
+        lines += _left_to_the_gate(golden)
     for fault in faults_of(snapshot)[:_MOST_SHOWN]:
         where = named([ranks[name] for _, name in fault.places if name in ranks])
         lines.append(f"{'warning' if status == PASSED else 'diagnosis'} on {where}: {fault.sentence}")
@@ -107,29 +115,47 @@ def _against_each_other(snapshot: Snapshot, ranks: dict[str, Report]) -> Iterato
 
 
 def _against_golden(snapshot: Snapshot, ranks: dict[str, Report], policy: Policy) -> Iterator[_OfRank]:
-    """What is asked of the node itself is left to the gate."""
+    """Every check on NCCL's choices ends as seen or as `unknown`. Only some of the unknown ones stop the job."""
     try:
         nodes = evaluate(snapshot, policy, None, datetime.now(UTC)).report.nodes
     except NothingCheckedError:
         nodes = []
-    found = [(each, ranks[each.workload]) for node in nodes for each in node.findings if each.workload in ranks]
-    if not found:
-        nothing = Finding("golden", Status.UNKNOWN, reason="all of its checks on NCCL have scope: node")
-        found = [(nothing, report) for report in ranks.values()]
-    is_seen = any(finding.is_evidence for finding, _ in found)
-    for finding, report in found:
-        if finding.status is Status.UNKNOWN and is_seen and finding.fact not in _IN_EVERY_LOG:
-            finding = replace(finding, required=False)  # Healthy logs are silent about it too.
-        if finding.status in (Status.DRIFT, Status.WARN, Status.UNKNOWN):
-            yield finding, report
+    found: dict[str | None, list[Finding]] = defaultdict(list)
+    for finding in (each for node in nodes for each in node.findings if each.status is not Status.SKIPPED):
+        found[finding.workload].append(finding)
+    golden = _golden_of(policy)
+    always = dict(selected_checks([golden.always], policy.selection))
+    essential = {name for name, _ in selected_checks(golden.check_sets, Selection(_IN_EVERY_LOG))}
+    is_seen = any(finding.is_evidence for name in ranks for finding in found[name])
+    for name, report in ranks.items():
+        facts = {finding.fact for finding in found[name]}
+        lacking = [fact for fact in always if fact not in facts] or ([] if facts else ["anyOf"])
+        unasked = [
+            Finding(fact, Status.UNKNOWN, reason="the golden asks it of the node; use the gate") for fact in lacking
+        ]
+        # Healthy logs are silent about the rest. But no unseen alternative may excuse a wrong transport.
+        may_go_on = is_seen and essential <= facts
+        for finding in (*found[name], *unasked):
+            if finding.status is Status.UNKNOWN and may_go_on and finding.fact not in _IN_EVERY_LOG:
+                finding = replace(finding, required=False)
+            if finding.status in (Status.DRIFT, Status.WARN, Status.UNKNOWN):
+                yield finding, report
+
+
+def _left_to_the_gate(policy: Policy) -> Iterator[str]:
+    checks = selected_checks(_golden_of(policy).check_sets, Selection())
+    if names := [name for name, _ in checks if not policy.selection.includes(name)]:
+        yield f"not checked: {some(names)}; use the gate for these"
 
 
 def _shown(findings: Iterable[_OfRank]) -> Iterator[str]:
     alike: dict[tuple[object, ...], list[_OfRank]] = defaultdict(list)
     for finding, report in sorted(findings, key=lambda each: (not each[0].blocks, each[0].gravity)):
         alike[finding.status, finding.fact, finding.actual, finding.expected].append((finding, report))
-    for group in list(alike.values())[: 2 * _MOST_SHOWN]:
+    for number, group in enumerate(alike.values()):
         finding, where = group[0][0], named([report for _, report in group])
+        if number >= 2 * _MOST_SHOWN and finding.status is not Status.UNKNOWN:
+            continue
         label = {Status.DRIFT: "drift", Status.WARN: "warning", Status.UNKNOWN: "not checked"}[finding.status]
         yield f"{label} on {where}: {finding.summary}"
         if finding.status is not Status.UNKNOWN:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from configcheck import defaults
-from configcheck.trial.rank import Options, Place, Report, Review, Verdict
+from configcheck.trial.steps import Place
+from configcheck.trial.verdict import Options, Report, Review, Verdict
 
 if TYPE_CHECKING:
     from configcheck.model.snapshot import Snapshot

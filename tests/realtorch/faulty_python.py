@@ -3,13 +3,16 @@
 With LIBNCCL, the CPU stands for the GPU, and Gloo carries NCCL's data. The real libnccl chooses, and logs.
 """
 
+import gc
 import os
 import runpy
 import signal
 import sys
 
-import torch
-import torch.distributed as dist
+gc.disable()  # PyTorch then loads sooner.
+
+import torch  # noqa: E402
+import torch.distributed as dist  # noqa: E402
 
 all_reduce, barrier, new_group, ones = dist.all_reduce, dist.barrier, dist.new_group, torch.ones
 FAULTS = {
@@ -23,8 +26,16 @@ RANK = os.getppid()
 
 def faulty_all_reduce(values, group):
     all_reduce(values, group=group)
-    if fault := os.environ.get("FAULT"):
-        FAULTS[fault](values)
+    if fault := FAULTS.get(os.environ.get("FAULT")):
+        fault(values)
+
+
+class KillsAfterItsReport(dist.TCPStore):
+    def add(self, key, amount):
+        total = super().add(key, amount)
+        if key.endswith("/reported"):
+            os.kill(RANK, signal.SIGKILL)
+        return total
 
 
 def start_nccl(backend, timeout):
@@ -39,6 +50,8 @@ def start_nccl(backend, timeout):
 
 
 dist.all_reduce = faulty_all_reduce
+if os.environ.get("FAULT") == "kill the rank late":
+    dist.TCPStore = KillsAfterItsReport
 if "LIBNCCL" in os.environ:
     torch.cuda.init, torch.cuda.set_device, torch.cuda.device_count = lambda: None, lambda index: None, lambda: 8
     torch.ones = lambda size, device: ones(size)

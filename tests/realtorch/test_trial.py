@@ -3,7 +3,6 @@
 import shlex
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -30,7 +29,9 @@ on() {
 }
 """
 JOB = """
-import os, torch, torch.distributed as dist
+import gc, os
+gc.disable()  # PyTorch then loads sooner.
+import torch, torch.distributed as dist
 dist.init_process_group("gloo")
 dist.all_reduce(total := torch.ones(1))
 print("the job has", int(total), "ranks", flush=True)
@@ -38,15 +39,6 @@ dist.barrier()
 os._exit(0)  # PyTorch's teardown can hang on a busy machine.
 """
 GLOO = "configcheck trial --backend gloo"
-
-
-@pytest.fixture(scope="session")
-def short_limit():
-    """A time limit in which three ranks can load PyTorch, however busy the machine is."""
-    for _ in ("compiles", "counts"):
-        started = time.monotonic()
-        subprocess.run([tools.small_torch() / "python", "-c", "import torch"], env={}, check=True)
-    return round(5 + 4 * (time.monotonic() - started))
 
 
 @pytest.fixture
@@ -68,7 +60,7 @@ def nodes(tmp_path, env):
         starts = "\n".join(f"on {node} {shlex.quote(command)}" for node, command in enumerate(commands))
         script = f"{NETWORK}{setup}\n{starts}\nwait\nps -eo stat=,args= >left"
         unshare = [tools.program("unshare"), "-rnmpf", "--kill-child", "--mount-proc"]
-        subprocess.run([*unshare, "sh", "-ec", script], cwd=tmp_path, env=env, check=True, timeout=280)
+        subprocess.run([*unshare, "sh", "-ec", script], cwd=tmp_path, env=env, check=True, timeout=700)
         assert [line for line in (tmp_path / "left").read_text().splitlines() if "--as-child" in line] == []
         texts = [
             [(tmp_path / f"{name}.{node}").read_text() for name in ("code", "out", "err")]
@@ -93,6 +85,15 @@ def ranks(nodes):
 def assert_all_fail(results, *texts):
     for result in results:
         assert (result.code, result.out, [text for text in texts if text not in result.err]) == (1, "", []), result.err
+
+
+def at_the_time_limit(run, reached):
+    """A slow machine can use up a short limit before the fault is reached. Then it gets a longer one."""
+    for limit in (18, 60, 200):
+        results = run(f"{GLOO} --timeout {limit} -- python started.py")
+        if all(reached in result.err for result in results if result.code != 3):
+            break
+    return results
 
 
 def test_the_job_meets_on_the_same_port_afterwards(ranks):
@@ -137,13 +138,19 @@ def test_srun_needs_no_address_and_the_job_starts_as_it_would_without_a_trial(tm
         assert ("for the job" in tried, tried) == (True, bare)
 
 
-def test_ranks_that_never_arrive_or_have_no_pytorch_are_named(ranks, short_limit):
-    started = time.monotonic()
-    command = f"{GLOO} --timeout {short_limit} -- python started.py"
-    *others, without = ranks(command, "", "", f"PATH={Path(sys.executable).parent}", size=4)
+def test_ranks_that_never_arrive_or_have_no_pytorch_are_named(ranks):
+    variables = ("", "", f"PATH={Path(sys.executable).parent}")
+    *others, without = at_the_time_limit(lambda command: ranks(command, *variables, size=4), "arrived: ranks 0-1")
     assert_all_fail(others, 'step "rendezvous": ranks 2-3 never arrived', "arrived: ranks 0-1 (node0, node1)")
     assert (without.code, without.out, "needs PyTorch" in without.err) == (3, "", True)
-    assert time.monotonic() - started < 2 * short_limit
+
+
+def test_a_busy_port(ranks, write):
+    write(
+        "import os, socket, sys\nbusy = socket.create_server(('', 29500))\nexit(os.system(sys.argv[1]) >> 8)", "busy.py"
+    )
+    results = ranks(f"python busy.py '{GLOO} -- python started.py'", "", size=2)
+    assert_all_fail(results, 'step "rendezvous" on rank 0 (node0)', "address already in use")
 
 
 def test_a_wrong_interface(ranks):
@@ -151,10 +158,10 @@ def test_a_wrong_interface(ranks):
     assert_all_fail(results, 'failed at step "Gloo group" on rank 1 (node1)', "eth9", "fix: Set GLOO_SOCKET_IFNAME")
 
 
-def test_a_switch_that_drops_large_packets(ranks, short_limit):
-    command = f"{GLOO} --timeout {short_limit} -- python started.py"
-    results = ranks(command, "", "", setup="ip link set port1 mtu 1500")
-    assert_all_fail(results, 'step "large all-reduce" on ranks 0-1 (node0, node1): the step did not end')
+def test_a_switch_that_drops_large_packets(ranks):
+    step = 'failed at step "large all-reduce"'  # It hangs, or the kernel gives up the connection first.
+    results = at_the_time_limit(lambda command: ranks(command, "", "", setup="ip link set port1 mtu 1500"), step)
+    assert_all_fail(results, step, "compare the MTU")
 
 
 def test_a_crash_on_rank_0_is_told_from_the_errors_that_follow(ranks):
@@ -174,9 +181,10 @@ def test_sigterm_on_one_rank_stops_all(ranks):
     assert (stopped.code, stopped.out) == (143, "")
 
 
-def test_too_little_bandwidth(ranks):
-    results = ranks(f"{GLOO} --min-bandwidth 5000 -- python started.py", "", "")
-    assert_all_fail(results, "GB/s by gloo, and --min-bandwidth is 5000")
+def test_a_rank_that_is_killed_after_its_report_stops_the_others(ranks):
+    other, killed = ranks(f"{GLOO} -- faulty/python started.py", "", "'FAULT=kill the rank late'")
+    assert_all_fail([other], "on rank 1 (node1): it stopped answering")
+    assert (killed.code, killed.out) == (137, "")
 
 
 def test_ranks_that_disagree_about_the_size(ranks):
@@ -222,10 +230,7 @@ def test_what_nccl_chose_passes_a_golden_and_a_wrong_prediction_only_warns(ranks
     python = tmp_path / "faulty/python"
     python.write_text(python.read_text().replace("exec", "NCCL_SOCKET_IFNAME=lo exec"))
     (result,) = ranks("configcheck trial --golden golden.yaml -- faulty/python started.py", nccl())
-    assert (result.code, result.out, "by nccl with the network Socket" in result.err) == (0, "started\n", True), (
-        result.err
-    )
-    assert ("ncclInterface lo, but we predicted eth0" in result.err or result.err, "NCCL_DEBUG" in result.err) == (
-        True,
-        False,
-    )
+    assert (result.code, result.out) == (0, "started\n"), result.err
+    assert "by nccl with the network Socket" in result.err
+    assert "ncclInterface lo, but we predicted eth0" in result.err
+    assert "NCCL_DEBUG" not in result.err

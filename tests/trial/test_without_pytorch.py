@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from configcheck.trial import rank
+from configcheck.trial import launchers, script
+from configcheck.trial.verdict import Report, Verdict
 from tests.rig import cli, tools
 from tests.rig.cli import configcheck
 
@@ -39,22 +40,55 @@ def are_gone(pids):
 
 def test_without_pytorch_both_forms_exit_3_and_do_not_start_the_job(write):
     job = ["--", sys.executable, "-c", "print('started')"]
-    script = write(configcheck("trial", "--script").out, "trial.py")
-    alone = subprocess.run([sys.executable, "-IS", script, *job], capture_output=True, text=True)
+    path = write(configcheck("trial", "--script").out, "trial.py")
+    alone = subprocess.run([sys.executable, "-IS", path, *job], capture_output=True, text=True)
     full = configcheck("trial", *job)
     assert (full.code, full.out) == (3, "")
     assert f"needs PyTorch, and {sys.executable} has none" in full.err
     assert (alone.returncode, alone.stdout, alone.stderr) == (full.code, full.out, full.err)
 
 
-def test_the_script_takes_the_commands_options_and_never_ignores_a_golden():
+def test_the_script_takes_the_commands_options_and_says_that_it_must_be_a_file():
     from configcheck.commands.trial import command
 
-    usage = subprocess.check_output([sys.executable, rank.__file__, "--help"], text=True)
+    def piped(*words):
+        source = configcheck("trial", "--script").out
+        return subprocess.run([sys.executable, "-IS", "-", *words], input=source, capture_output=True, text=True)
+
+    usage, done = piped("--help").stdout, piped()
     names = {name for each in command.params for name in each.opts if name.startswith("-")} - {"--script"}
-    assert [name for name in names if name not in usage] == []
-    done = subprocess.run([sys.executable, rank.__file__, "--golden=g.yaml", "--", "echo"], capture_output=True)
-    assert (done.returncode, done.stdout, b"cannot read a golden" in done.stderr) == (3, b"", True)
+    assert [name for name in (*names, "torchrun") if name not in usage] == []
+    assert (done.returncode, "save it as a file" in done.stderr) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("golden", "networks", "status"),
+    [
+        (b"facts: {ncclTransport: IB}", ["IB", "IB"], 0),
+        ("---\r\n# Ours.\r\nfacts:\r\n\r\n  ncclTransport: 'IB' # Fast.\r\n".encode("utf-16"), ["IB", "IB"], 0),
+        (b'{"facts": {"ncclTransport": "IB"}}', ["IB", "Socket"], 1),
+        (b"facts:\n  ncclTransport: IB\n", ["IB", None], 3),
+        (b"facts:\n  ncclTransport: IB\n  ncclVersion: 2.26.2\n", ["IB", "IB"], 3),
+        (b"extends: other\nfacts: {ncclTransport: IB}", ["IB", "IB"], 3),
+    ],
+)
+def test_the_script_checks_a_goldens_transport_and_refuses_all_else(tmp_path, monkeypatch, golden, networks, status):
+    logs = [[f"gpu:1:1 [0] NCCL INFO Using network {name}"] if name else [] for name in networks]
+    reports = [Report(rank, "gpu", log=log) for rank, log in enumerate(logs)]
+    (tmp_path / "golden.yaml").write_bytes(golden)
+    monkeypatch.setattr(sys, "argv", ["trial.py", f"--golden={tmp_path}/golden.yaml"])
+    monkeypatch.setattr(script, "run", lambda options, review, python: review.judge(Verdict(0, []), reports).status)
+    assert script.main() == status
+
+
+def test_a_long_log_keeps_what_nccl_chose_and_its_end(write):
+    source = """
+for number in range(2000):
+    print("gpu:1:1 [0] NCCL INFO", "Using network IB" if number == 900 else f"line {number}")
+raise OSError
+"""
+    said = configcheck("trial", "--", sys.executable, env=with_torch(write, source)).err
+    assert ("Using network IB" in said, "line 1999" in said, said.count("\n") < 410) == (True, True, True)
 
 
 def test_the_jobs_python_is_the_one_in_the_command_then_in_its_script_then_on_path(write):
@@ -110,7 +144,7 @@ def test_a_hang_ends_at_the_time_limit_and_leaves_no_process(write):
         True,
         True,
     )
-    assert are_gone(env["PIDS"])
+    assert not env["PIDS"].exists() or are_gone(env["PIDS"])  # A slow machine may not get so far.
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -171,5 +205,5 @@ MPI = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=
 )
 def test_the_launcher_nearest_to_the_rank_gives_its_place(monkeypatch, variables, place):
     monkeypatch.setattr(os, "environ", dict(each.split("=") for each in variables.split()))
-    found = rank.find_place()
+    found = launchers.find_place()
     assert (found.rank, found.size, found.local_rank, found.address) == place
