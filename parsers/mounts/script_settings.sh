@@ -132,7 +132,7 @@ report_script() {
     }
     BEGIN {
       id = "[A-Za-z_][A-Za-z0-9_]*"
-      expansion = "[$]([A-Za-z_]|[{]" id "(:?[-+]([A-Za-z0-9_.,:/$-]|[$][{][A-Za-z0-9_]+[}])*)?[}])"
+      expansion = "[$]([A-Za-z_]|[{]" id "(:?[-+]([A-Za-z0-9_.,:/$-]|[$][{][A-Za-z0-9_]+[}]|\"[A-Za-z0-9_.,:/-]*\")*)?[}])"
       value = "([A-Za-z0-9_.,:/=+^@%-]|" expansion "|\"([A-Za-z0-9_.,:;/=+^@%-]|" expansion ")*\"|" q "[A-Za-z0-9_.,:;/=+^@%*-]*" q ")*"
       syntax = "configcheck cannot follow its syntax"; computed = "it works out which variable to set"
     }

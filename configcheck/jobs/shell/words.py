@@ -10,7 +10,9 @@ NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.ASCII | re.DOTALL)
 _NESTED = ("expansion", "command_substitution", "process_substitution", "arithmetic_expansion", "array")
 _PLAIN_EXPANSION = re.compile(r"\$\{([A-Za-z_]\w*)(\}|:?[-=?])", re.ASCII)
-_ALTERNATIVE = re.compile(r"\$\{([A-Za-z_]\w*):([-+])((?:[\w/.,:=-]|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})*+)\}", re.ASCII)
+_ALTERNATIVE = re.compile(
+    r'\$\{([A-Za-z_]\w*):([-+])((?:[\w/.,:=-]|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})*+|"[\w/.,:=-]++")\}', re.ASCII
+)
 _FOR_MPIRUN = re.compile(r"\$\(echo ((?:(?:\$\{!\w+[*@]\}|\w+) +)+)\| *sed 's/ / -x /g'\)", re.ASCII)
 """How Google's recipes hand their settings to mpirun."""
 _WORD = re.compile(r"""((?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[^ \t\n'"\\;&|<>()])++)|[^ \t]""", re.DOTALL)
@@ -52,7 +54,7 @@ def _simplified(expansion: str, environment: Environment) -> str:
         if (value := environment.value(name)) and not value.strip(UNKNOWN):
             return UNKNOWN
         is_taken = bool(value) == (sign == "+")
-        return _NOTHING + re.sub(r"\$(\w+)", r"${\1}", other) if is_taken else _NOTHING
+        return _NOTHING + re.sub(r"\$(\w+)", r"${\1}", other.strip('"')) if is_taken else _NOTHING
     if (match := _FOR_MPIRUN.fullmatch(expansion)) and not (environment.why_changed or environment.why_any_is_set):
         patterns = "|".join(re.sub(r"\$\{!(\w+).\}", r"\1\\w*", word) for word in match[1].split())
         names = {

@@ -21,6 +21,7 @@ KNOWN = [
     "export TOKEN=hunter2 NCCL_PROTO='LL'\ncurl -H 'key: hunter2' >/dev/null 2>&1 </dev/null || true\n",
     'A=L\nB="${A}"\nNCCL_PROTO=$A${B}\nexport NCCL_PROTO\nA=hunter2\n',
     'export NCCL_PROTO="${EMPTY:-LL}"',
+    'A=${EMPTY:-"L"}\nexport NCCL_PROTO="${EMPTY:-"L"}$A"',
     f"{SETS}\ncat <<'E' >/dev/null\nexport NCCL_PROTO=hunter2 '\nE\n",
     f'if [ "$NCCL_PROTO" = x ]; then\n  exit 1\nfi\ncase $STATUS in\n  a) B=hunter2 ;;\nesac\n{SETS}\n',
     f"f() {{\n  local a=${{#B}}\n}}\n{SETS}\n",
