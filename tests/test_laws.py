@@ -14,6 +14,7 @@ import configcheck
 from configcheck import Absent, Found, Targets, Unknown, Verdict
 from configcheck.compare.capture import capture
 from configcheck.model.facts import PROCESS, Subject, combine
+from configcheck.model.image import IMAGE, Kernels, PlannedImage
 from configcheck.model.values import Kind
 from configcheck.parsers.base import Scope
 from configcheck.parsers.registry import all_parsers, families, parsers_in, parsers_of, wanting
@@ -35,7 +36,15 @@ JOB = {
         "template": {"spec": {"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": 8}}}]}},
     },
 }
-
+OF_IMAGES = {
+    "imageArchitecture": PlannedImage(("arm64",), "amd64"),
+    "imageRequirements": PlannedImage(requirements=("NVIDIA_REQUIRE_CUDA=cuda>=13.0",)),
+    "gpuKernels": PlannedImage(kernels=(Kernels("PyTorch", "/libtorch_cuda.so", ("sm_80",)),)),
+    "imageSeen": PlannedImage(unseen="hidden"),
+}
+"""For each rule about images, an image that must not pass it."""
+ONLY_WARNS = "imageDigest"
+"""In a captured golden, because the next job may have another image."""
 
 KEYS = {"file": "/sys/kernel/mm/ksm/run", "sysctl": "kernel.numa_balancing", "nvidiaParameter": "EnableGpuFirmware"}
 COMPARABLE = {
@@ -107,7 +116,7 @@ class Lab:
         for in_workload, holder in enumerate((self.node, self.node["workloads"][0])):
             for name, fact in holder["facts"].items():
                 parser = parsers_of(name)[-in_workload]
-                if not parser.comparable:
+                if not parser.comparable or (way, name) == ("golden", ONLY_WARNS):
                     continue
                 for key in fact["value"] if isinstance(fact["value"], dict) else [None]:
                     if way != "golden" or (bool(in_workload), f"{name}.{key}" if key else name) in self.in_golden:
@@ -141,6 +150,7 @@ def test_changing_any_one_value_fails_that_node_and_no_other(lab, way):
     assert lab.diff(lab.fleet(), way).verdict is Verdict.PASS
     places = list(lab.places(way))
     left_out = {name for name, parsers in all_parsers().items() if way == "golden" and not parsers[0].captured}
+    left_out |= {ONLY_WARNS} if way == "golden" else set()
     assert {place[:2] for place in places} == {each for each in COMPARABLE if each[1] not in left_out}
     for number, place in enumerate(places):
         nodes = lab.fleet()
@@ -236,11 +246,25 @@ def test_a_workloads_fault_never_explains_the_nodes_own_away(tmp_path, write):
     ],
 )
 def test_the_gates_rules_never_mark_a_node_or_pass_with_an_input_hidden(rule, facts):
-    assert {name for name, each in all_rules().items() if each.on_request} == {"gpuIdle", "gpuSharing"}
+    assert {name for name, each in all_rules().items() if each.on_request} == {"gpuIdle", "gpuSharing", *OF_IMAGES}
     for hidden in (None, *facts):
         node = configcheck.NodeSnapshot("a", facts=facts | {hidden: Unknown("hidden")})
         (finding,) = run_rule(all_rules()[rule], node, None)
         assert (finding.status, finding.blocks, finding.is_nodes_own) == ("unknown" if hidden else "drift", True, False)
+
+
+@pytest.mark.parametrize("rule", OF_IMAGES)
+def test_the_rules_about_images_never_mark_a_node_or_match_with_an_input_hidden(rule):
+    values = {"gpuModel": "NVIDIA H100", "computeCapability": "9.0", "cpuArchitecture": "x86_64"}
+    facts = {
+        name: Found(value) for name, value in (values | {"gpuDriverVersion": "570.1", "cudaVersion": "12.8"}).items()
+    }
+    workload = configcheck.WorkloadSnapshot("w", {IMAGE: Found("x", details=OF_IMAGES[rule].stored())}, planned=True)
+    for hidden in ((), *itertools.combinations(facts, 1), *itertools.combinations(facts, 2)):
+        seen = facts | dict.fromkeys(hidden, Unknown("hidden"))
+        findings = run_rule(all_rules()[rule], configcheck.NodeSnapshot("a", facts=seen, workloads=[workload]), None)
+        assert findings and {finding.status for finding in findings} <= {"drift", "unknown"}, hidden
+        assert not any(finding.is_nodes_own and finding.status == "drift" for finding in findings), hidden
 
 
 def damaged_fleet(lab, data):
