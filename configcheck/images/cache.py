@@ -1,5 +1,6 @@
 """What was kept of each layer, by its digest. Any failure here only means that the layer is read again."""
 
+import errno
 import hashlib
 import logging
 import os
@@ -23,19 +24,24 @@ _ROOM = limits.CACHE_BYTES - limits.CACHE_BYTES // 16
 
 def _folder() -> str:
     base = os.environ.get("XDG_CACHE_HOME", "")
-    return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "configcheck", "layers")
+    if not os.path.isabs(base):
+        home = os.path.expanduser("~")
+        if not (os.path.isabs(home) and os.path.isdir(home)):  # A service's home, such as /nonexistent, must stay so.
+            raise FileNotFoundError(errno.ENOENT, "there is no such home folder", home)
+        base = os.path.join(home, ".cache")
+    return os.path.join(base, "configcheck", "layers")
 
 
 @cache
 def _edition() -> bytes:
     """What is kept depends on this code, so another release's entries are not used."""
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "model/settings.py"]
+    sources = [*sorted(here.glob("*.py")), *sorted(here.parent.glob("model/*settings.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
 def _key(blob: Blob) -> bytes:
-    return hashlib.sha256(_edition() + f"{blob.digest} {bool(blob.member)}".encode()).digest()
+    return hashlib.sha256(_edition() + f"{blob.digest} {blob.size} {bool(blob.member)}".encode()).digest()
 
 
 def _path(blob: Blob) -> str:
@@ -67,7 +73,7 @@ def save(blob: Blob, layer: Layer) -> None:
         os.replace(file.name, _path(blob))
         _drop_oldest()
     except OSError as error:
-        log.info("cannot write the cache in %s: %s. Set XDG_CACHE_HOME to another folder", _folder(), error.strerror)
+        log.info("cannot write the cache of layers: %s. Set XDG_CACHE_HOME to another folder", error)
 
 
 def _drop_oldest() -> None:

@@ -26,8 +26,6 @@ from configcheck.text.display import one_line
 
 T = TypeVar("T")
 
-SECONDS = 60
-"""For an answer, and for each MiB of a layer."""
 _CONNECT_SECONDS = 15
 _RETRY = urllib3.Retry(
     total=3,
@@ -58,9 +56,10 @@ def is_loopback(url: str) -> bool:
 
 
 class Session(requests.Session):
-    def __init__(self, host: str) -> None:
+    def __init__(self, host: str, timeout: float) -> None:
+        """`timeout` is for an answer, and for each MiB of a layer."""
         super().__init__()
-        self._host = host
+        self._host, self._timeout = host, timeout
         self.max_redirects = 10
         self.auth = lambda request: request  # Or else ~/.netrc would replace our Authorization header.
         self.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
@@ -80,7 +79,7 @@ class Session(requests.Session):
 
     def start(self, method: str, url: str, **options: Any) -> requests.Response:
         """The answer, with its body still to be read."""
-        options |= {"stream": True, "timeout": (_CONNECT_SECONDS, SECONDS), "allow_redirects": method == "GET"}
+        options |= {"stream": True, "timeout": (_CONNECT_SECONDS, self._timeout), "allow_redirects": method == "GET"}
         return self._in_time(url, lambda: self.request(method, url, **options))
 
     def chunks(self, response: requests.Response) -> Iterator[bytes]:
@@ -99,7 +98,7 @@ class Session(requests.Session):
 
     def _in_time(self, url: str, work: Callable[[], T]) -> T:
         try:
-            return finish_by(time.monotonic() + SECONDS, work)
+            return finish_by(time.monotonic() + self._timeout, work)
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             raise self._explained(error, getattr(getattr(error, "request", None), "url", url)) from None
 

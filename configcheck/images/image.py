@@ -6,9 +6,10 @@ from concurrent.futures import as_completed
 from contextlib import contextmanager
 from pathlib import Path
 
+from configcheck.defaults import TIMEOUT
 from configcheck.errors import ConfigcheckError
 from configcheck.images import cache, limits
-from configcheck.images.kept import Kept
+from configcheck.images.kept import Kept, with_all_settings
 from configcheck.images.layer import Layer, Reading, about
 from configcheck.images.library import Library
 from configcheck.images.limits import Refused
@@ -23,10 +24,15 @@ from configcheck.text.display import one_line
 Progress = Callable[[int, int], None]
 
 
-def read_image(reference: str, architecture: str | None = None, progress: Progress | None = None) -> "Image":
-    """The image for this architecture if it has one, and else another. `progress` gets bytes done and in all."""
+def read_image(
+    reference: str, architecture: str | None = None, progress: Progress | None = None, timeout: float = TIMEOUT
+) -> "Image":
+    """The image for this architecture if it has one, and else another.
+
+    `progress` gets bytes done and in all. `timeout` is for each answer of a registry, and for each MiB of a layer.
+    """
     with _errors(shown(reference)):
-        store = store_of(reference)
+        store = store_of(reference, timeout)
         contents = store.contents(architecture)
         _check(contents)
         return Image(shown(reference), store, contents, _read_layers(store, contents.layers, progress))
@@ -59,16 +65,18 @@ class Image:
     def is_file(self, path: str) -> bool:
         return isinstance(self._tree.find(path).node, File)
 
+    def is_shell_script(self, path: str) -> bool:
+        """Whether its #! line names sh, bash, dash or ash. Unlike `read`, this reads no layer."""
+        file = self._tree.find(path).node
+        return isinstance(file, File) and file.number in self._layers[file.source].shell_scripts
+
     def read(self, path: str) -> bytes | None:
         """None if there is no file, or it is larger than 1 MiB. It reads the file's layer again, up to the file."""
         file = self._tree.find(path).node
         if not isinstance(file, File) or file.number in self._layers[file.source].large:
             return None
-        if (key := (file.source, file.number)) not in self._texts:
-            with _errors(self.reference):
-                blob, layer = self._blobs[file.source], self._layers[file.source]
-                self._texts[key] = Reading(self._store).file(blob, layer, file.number)
-        return self._texts[key]
+        with _errors(self.reference):
+            return self._text(file)
 
     def library(self, path: str) -> Library | None:
         """None if there is no file, or it is no sound 64-bit library."""
@@ -91,6 +99,12 @@ class Image:
             skeleton.add_named([*named, *files_named_by(self.env.items())])
             skeleton.write(Path(folder))
 
+    def _text(self, file: File) -> bytes:
+        if (key := (file.source, file.number)) not in self._texts:
+            blob, layer = self._blobs[file.source], self._layers[file.source]
+            self._texts[key] = Reading(self._store).file(blob, layer, file.number)
+        return self._texts[key]
+
     def _kept(self, files: Files) -> dict[str, Kept]:
         """A link can give a file a role that its own name does not show. Its layer is then read again, once."""
         while True:
@@ -98,7 +112,7 @@ class Image:
             missing: dict[int, dict[int, Role]] = defaultdict(dict)
             for path, (file, role) in files.items():
                 if kept := _best(self._layers[file.source].kept.get(file.number, {}), role):
-                    found[path] = kept
+                    found[path] = with_all_settings(self._text(file)) if kept.is_partial else kept
                 else:
                     missing[file.source][file.number] = role
             if not missing:

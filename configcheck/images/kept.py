@@ -12,7 +12,7 @@ import msgspec
 from configcheck.images import limits
 from configcheck.images.library import ELF_START, Library, stub
 from configcheck.images.roles import LIBRARIES, Role
-from configcheck.model.settings import may_be_collected
+from configcheck.model.settings import always_collected, may_be_collected
 from configcheck.text.files import MIB
 
 # A little more than the probe accepts, so that it still finds a file too large.
@@ -31,6 +31,8 @@ class Kept(msgspec.Struct, array_like=True, frozen=True):
     library: Library | None = None
     data: bytes | None = None
     """What stands for the file, where that is not the library's stub."""
+    is_partial: bool = False
+    """Whether it lacks a setting that only a golden can ask for. That may be a secret, so it is not cached."""
 
     def content(self) -> bytes:
         return self.data or (stub(self.library) if self.library else b"")
@@ -39,6 +41,8 @@ class Kept(msgspec.Struct, array_like=True, frozen=True):
 def keep(role: Role, file: IO[bytes], size: int) -> Kept:
     if role in LIBRARIES:
         return _library(role, b"", file, size)
+    if role is Role.SETTINGS:
+        return _config_file(file.read(_MAX_SETTINGS), b"")
     if role is not Role.NAMED:
         most, reduce = _TEXTS[role]
         return Kept(data=reduce(file.read(most)))
@@ -46,7 +50,7 @@ def keep(role: Role, file: IO[bytes], size: int) -> Kept:
     if start.startswith(ELF_START[:4]):
         return _library(Role.WITH_STRINGS, start, file, size)
     if not start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<"):
-        return Kept(data=start and _settings(start) + b"\n#")  # With the comment, it is still text that is not XML.
+        return _config_file(start, start and b"\n#")  # With the comment, it is still text that is not XML.
     if re.search(rb"<(system|graphs)\b", start):
         return Kept(data=start[:_MAX_XML])
     element = re.search(rb"<\w{1,64}", start)
@@ -84,16 +88,28 @@ def _each_line(reduce: Callable[[bytes], bytes]) -> Callable[[bytes], bytes]:
     return lambda data: b"\n".join(map(reduce, data.split(b"\n")))
 
 
-def _settings(data: bytes) -> bytes:
+def _config_file(data: bytes, end: bytes) -> Kept:
+    usual = _settings(data, always_collected)
+    return Kept(data=usual + end, is_partial=usual != _settings(data, may_be_collected))
+
+
+def with_all_settings(data: bytes) -> Kept:
+    """A config file for one run, with each setting that a golden can ask for."""
+    return Kept(data=_settings(data, may_be_collected))
+
+
+def _settings(data: bytes, is_kept: Callable[[str], bool]) -> bytes:
     if data.startswith(_UTF16):
         return data[:2]
-    return b"\n" * len(data) if len(data) >= _MAX_SETTINGS - 1 else _each_line(_setting)(data)
+    if len(data) >= _MAX_SETTINGS - 1:
+        return b"\n" * len(data)
+    return _each_line(lambda line: _setting(line, is_kept))(data)
 
 
-def _setting(line: bytes) -> bytes:
+def _setting(line: bytes, is_kept: Callable[[str], bool]) -> bytes:
     if not (match := _SETTING.match(line)):
         return b""
-    if not may_be_collected(match[1].decode()):
+    if not is_kept(match[1].decode()):
         return match[0] if _MISSPELT.fullmatch(match[1]) else b""
     other = _NEXT_VARIABLE.search(line, match.end(1))
     return line[: other.end()] + b"(hidden)" if other else line
@@ -112,7 +128,6 @@ def _topology(data: bytes) -> bytes | None:
 
 _TEXTS: dict[Role, tuple[int, Callable[[bytes], bytes | None]]] = {
     Role.TEXT: (_MAX_TEXT, bytes),
-    Role.SETTINGS: (_MAX_SETTINGS, _settings),
     Role.USERS: (_MAX_TEXT, _each_line(_user)),
     Role.PYTHON_PATHS: (65536, _each_line(lambda line: line if line.lstrip().startswith(b"/") else b"")),
     Role.TORCH_METADATA: (65536, lambda data: b"".join(re.findall(rb"(?m)^Requires-Dist: *nvidia.*\n?", data))),

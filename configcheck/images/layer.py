@@ -1,5 +1,6 @@
 """Reads one layer as a stream, into the little that we keep of it."""
 
+import re
 import tarfile
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -15,6 +16,9 @@ from configcheck.images.manifests import Blob, Store
 from configcheck.images.roles import Role, role_of
 from configcheck.images.streams import DAMAGED, Chunks, Stream, checked, unpacked
 from configcheck.images.tar import Members, damaged, members, path_of, raw
+
+_SHELL_SCRIPT = re.compile(rb"#![^\n]*\b(ba|da|a)?sh\b")
+_FIRST_LINE = 256  # As much as Linux reads.
 
 
 class Kind(IntEnum):
@@ -36,6 +40,7 @@ class Layer(msgspec.Struct):
     kept: dict[int, dict[Role, Kept]]
     large: set[int]
     """The files that are too large to be read on demand."""
+    shell_scripts: set[int]
     marks: bytes
     """See `checked`."""
     weight: int
@@ -72,9 +77,10 @@ class Reading:
 
     def scan(self, blob: Blob) -> Layer:
         kinds, paths, marks = bytearray(), bytearray(), bytearray()
-        layer = Layer(b"", b"", {}, {}, set(), b"", 0)
+        layer = Layer(b"", b"", {}, {}, set(), set(), b"", 0)
         with self._opened(blob, marks) as chunks:
-            for number, (entry, read) in enumerate(self._members(blob, chunks)):
+            stream = Stream(chunks)
+            for number, (entry, read) in enumerate(self._members(blob, stream)):
                 path, kind = path_of(entry.name), _kind_of(entry)
                 kinds.append(kind)
                 paths += raw(path) + b"\0"
@@ -84,6 +90,8 @@ class Reading:
                 elif kind is Kind.FILE:
                     if entry.size > limits.FILE_BYTES:
                         layer.large.add(number)
+                    if _SHELL_SCRIPT.match(stream.peek(min(entry.size, _FIRST_LINE))):
+                        layer.shell_scripts.add(number)
                     if role := role_of(path):
                         self._add(layer, number, role, keep(role, read(), entry.size))
             for _ in chunks:  # The digest covers what follows the last entry too.
@@ -112,11 +120,11 @@ class Reading:
     @contextmanager
     def _again(self, blob: Blob, layer: Layer, numbers: Collection[int]) -> Iterator[Members]:
         with self._opened(blob, bytearray(layer.marks)) as chunks:
-            yield (each for number, each in enumerate(self._members(blob, chunks)) if number in numbers)
+            yield (each for number, each in enumerate(self._members(blob, Stream(chunks))) if number in numbers)
 
-    def _members(self, blob: Blob, chunks: Chunks) -> Members:
+    def _members(self, blob: Blob, stream: Stream) -> Members:
         size = 0
-        for entry, read in members(Stream(chunks)):
+        for entry, read in members(stream):
             _refuse_growth(blob, size := size + entry.size)  # A sparse file is larger than its place in the tar file.
             if "\0" in entry.name + entry.linkname or len(entry.linkname) > limits.PATH_BYTES:
                 raise damaged()

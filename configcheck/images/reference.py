@@ -30,13 +30,13 @@ def shown(reference: str) -> str:
     return clip(printable(reference), 400)
 
 
-def store_of(reference: str) -> Store:
+def store_of(reference: str, timeout: float) -> Store:
     transport, _, path = reference.partition(":")
     if transport not in ("oci", "oci-archive", "docker-archive"):
         remote = remote_of(reference)
         from configcheck.images.registry import Registry
 
-        return Registry(remote)
+        return Registry(remote, timeout)
     from configcheck.images.local import Archive, Folder
 
     path, name = os.path.expanduser(path), ""  # A shell leaves a ~ after a colon as it is.

@@ -34,10 +34,10 @@ _RESUMES = 3
 
 
 class Registry(Store):
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, timeout: float) -> None:
         self._remote = remote
         self._base = f"https://{'registry-1.docker.io' if remote.host == DOCKER_HUB else remote.host}"
-        self._session = Session(remote.host)
+        self._session = Session(remote.host, timeout)
         self._authorization = ""
         self._no_login: Refused | None = None
         self._lock = threading.Lock()
@@ -113,7 +113,7 @@ class Registry(Store):
     def _login(self) -> Login | None:
         """A public image can be read even if the logins cannot. That failure is told only if a login is needed."""
         try:
-            return login_for(self._remote.host)
+            return login_for(self._remote.host, self._remote.repository)
         except Refused as error:
             self._no_login = Refused(f"{self._remote.host} needs a login, but {error}")
             return None

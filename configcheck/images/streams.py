@@ -35,6 +35,11 @@ class Stream:
         self._position += len(data)
         return data
 
+    def peek(self, size: int) -> bytes:
+        while len(self._chunk) - self._used < size and (more := next(self._chunks, b"")):
+            self._chunk, self._used = self._chunk[self._used :] + more, 0
+        return self._chunk[self._used : self._used + size]
+
     def pieces(self, size: int) -> Generator[bytes, None, None]:
         while size > 0 and (data := self.read1(size)):
             size -= len(data)

@@ -52,6 +52,7 @@ class Tree:
     def __init__(self, layers: list[Layer]) -> None:
         self._root = Folder(0)
         self._folders = self._steps = 0
+        self._specials: set[str] = set()
         for index, layer in enumerate(layers):
             self._apply(index, layer)
         # A container gets these from the node, whatever the image holds.
@@ -146,6 +147,7 @@ class Tree:
         if layer.kinds[number] == Kind.FOLDER:
             return self._new_folder(index, 0)
         if layer.kinds[number] == Kind.SPECIAL:
+            self._specials.add(path)
             return None
         target = layer.targets[number].decode(errors="surrogateescape")
         if layer.kinds[number] == Kind.SYMLINK:
@@ -155,7 +157,7 @@ class Tree:
             return File(index, node.source, node.number, is_alias=True)
         if isinstance(node, Link):
             return Link(index, node.target)
-        if path.startswith("/dev/"):  # A link to a device, which we do not keep.
+        if path_of(target) in self._specials:  # We keep no device or pipe.
             return None
         raise Refused(f"{one_line(path, 100)} is a hard link to a file that is not in the image. {DAMAGED}")
 

@@ -12,7 +12,7 @@ from tests.rig import oci
 def home(tmp_path, monkeypatch):
     """No test sees the user's logins, proxy or cache."""
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name.startswith(("XDG_RUNTIME", "DOCKER_", "REGISTRY_")):
+        if name.lower().endswith("_proxy") or name.startswith(("XDG_", "DOCKER_", "REGISTRY_")):
             monkeypatch.delenv(name)
     folder = tmp_path / "home"
     (folder / ".docker").mkdir(parents=True)
@@ -48,9 +48,9 @@ def laid_out(new_folder):
 
 @pytest.fixture
 def refusal():
-    def read(reference, architecture=None):
+    def read(reference, architecture=None, **options):
         with pytest.raises(ConfigcheckError) as raised:
-            read_image(reference, architecture)
+            read_image(reference, architecture, **options)
         return str(raised.value)
 
     return read

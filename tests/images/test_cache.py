@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,6 +45,30 @@ def test_neither_the_cache_nor_the_skeleton_holds_a_secret(cache, image_of, laid
     assert (root / "etc/nccl.conf").read_text() == "\n\nNCCL_A=1 KEY=(hidden)\nNCL_B=\nNCCL_C=3\n"
     assert (root / "etc/passwd").read_text() == "me:x:7:8::/home/me:\n"
     assert cache.stat().st_mode & 0o077 == 0
+
+
+def test_a_setting_that_only_a_golden_asks_for_is_read_again_and_not_cached(cache, image_of, laid_out):
+    text = "NCCL_A=1\nFI_CXI_COLL_MCAST_TOKEN=hunter2\n"
+    for _ in range(2):
+        root = laid_out(image_of({"etc/nccl.conf": text, "named": text}), "/named")
+        assert (root / "etc/nccl.conf").read_text() == (root / "named").read_text() == text
+        assert [b"hunter2" in zlib.decompress(path.read_bytes()) for path in cache.iterdir()] == [False]
+
+
+def test_a_shell_script_is_told_without_its_layer(new_folder):
+    scripts = {"sh": "#!/bin/sh", "env": "#!/usr/bin/env bash\n", "hard": oci.HardLink("sh"), "to": oci.Symlink("env")}
+    others = {"torchrun": "#!/usr/bin/python3\n# sh\n", "zsh": "#!/bin/zsh\n", "empty": "", "#!sh": oci.FOLDER}
+    filler = {"filler": bytes((1 << 20) - 1024)}  # The first script starts with a new chunk.
+    read_image(reference := oci.build(folder := new_folder(), filler | scripts | others))
+    image = read_image(reference)
+    shutil.rmtree(folder)
+    assert list(filter(image.is_shell_script, [*scripts, *others, "absent"])) == list(scripts)
+
+
+def test_a_home_that_does_not_exist_is_not_made(new_folder, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", str(home := new_folder()))
+    assert bytes_read(oci.build(new_folder(), BASE)) and not home.exists()
 
 
 @pytest.mark.parametrize(

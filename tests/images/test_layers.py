@@ -38,6 +38,7 @@ CASES = {
     "hard link outlives its file": ([{"a": "1", "b": HardLink("a")}, {".wh.a": ""}], {"a": None, "b": "1"}),
     "device over a file": ([{"a": "1"}, {"a": oci.Special(tarfile.CHRTYPE)}], {"a": None}),
     "long name": ([{"d" * 200 + "/é" * 30: "1"}], {"d" * 200 + "/é" * 30: "1"}),
+    "hard link to a pipe": ([{"a": oci.Special(tarfile.FIFOTYPE), "b": HardLink("a")}], {"b": None}),
     "empty layers": ([{"a": "1"}, b"", bytes(1024), bytes(1024)], {"a": "1"}),
     "no end blocks": ([oci.tar_of({"a": "1"})[:1024]], {"a": "1"}),
 }

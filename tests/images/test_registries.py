@@ -137,10 +137,38 @@ def test_a_proxy_is_used_but_not_for_this_machine(real, monkeypatch, refusal):
     assert asked == [real.open] and "hunter" not in message
 
 
-def test_docker_hubs_login_is_found_under_its_old_name(configure):
-    configure(auths={"https://index.docker.io/v1/": {"auth": AUTH}})
-    assert logins.login_for(remote_of("ubuntu").host).secret == PASSWORD
-    assert logins.login_for("registry.example") is None
+RIGHT, WRONG = {"auth": AUTH}, {"username": "other", "password": "other"}
+
+
+@pytest.mark.parametrize(
+    ("host", "config"),
+    [
+        ("docker.io", {"auths": {"https://index.docker.io/v1/": RIGHT}}),
+        ("r.example", {"auths": {"r.example": RIGHT, "https://r.example": WRONG}}),
+        ("r.example", {"auths": {"r.example/v2/": RIGHT, "r.example:5000": WRONG}}),
+        ("r.example", {"auths": {"r.example/m": WRONG, "r.example": WRONG, "r.example/ml": RIGHT}}),
+        ("r.example", {"auths": {"r.example/web": WRONG, "r.example": RIGHT}, "credHelpers": None}),
+        ("r.example", {"auths": {"r.example": RIGHT}, "credsStore": "absent", "credHelpers": {"r.example": ""}}),
+        ("r.example", {"Auths": {"R.example": {"Username": USER, "Password": PASSWORD, "auth": None}}}),
+    ],
+)
+def test_the_login_that_fits_best_is_found(host, config, configure):
+    configure(**config)
+    assert logins.login_for(host, "ml/train").secret == PASSWORD
+
+
+def test_logins_are_found_in_podmans_file_and_in_a_variable(home, configure, monkeypatch):
+    configure(auths={"r.example/web": WRONG, "other.example": WRONG})
+    assert logins.login_for("r.example", "ml/train") is None
+    roots.fill(home, {"files": {".config/containers/auth.json": json.dumps({"auths": {"r.example": RIGHT}})}})
+    monkeypatch.setenv("DOCKER_AUTH_CONFIG", json.dumps({"auths": {"other.example": RIGHT}}))
+    assert {logins.login_for(host, "ml/train").secret for host in ("r.example", "other.example")} == {PASSWORD}
+
+
+def test_a_config_file_that_cannot_be_read_stops_only_a_private_image(real, home, refusal):
+    (home / ".docker/config.json").mkdir()  # What `docker run -v` makes of a file that is missing.
+    assert_whole(read_image(f"{real.token}/public/docker:v7"), "arm64")
+    assert "needs a login, but" in refusal(f"{real.token}/ml/train:v7")
 
 
 def test_a_public_image_needs_no_login_for_its_token(real, refusal):
@@ -307,9 +335,8 @@ FAULTS = {
 @pytest.mark.parametrize(("fault", "cause"), FAULTS.values(), ids=FAULTS)
 def test_a_fault_of_the_registry_is_told(fault, cause, faulty, refusal, monkeypatch):
     monkeypatch.setattr(connection._RETRY, "backoff_factor", 0)
-    monkeypatch.setattr(connection, "SECONDS", 1 if "in time" in cause else 60)
     with faulty(fault) as name:
-        assert cause in (message := refusal(name))
+        assert cause in (message := refusal(name, timeout=1 if "in time" in cause else 60))
     assert "hunter" not in message
 
 

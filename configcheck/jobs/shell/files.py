@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 _START_UP_FILES = re.compile(r"(^|/)(\.?profile|\.bash_(profile|login)|(bash)?\.bashrc|profile\.d)(/|$)")
 _PRINTS_A_SETTING = re.compile(r"(echo|printf|cat)\b.*?\bNCCL_\w++=", re.DOTALL)
-_SHELL_SCRIPT = re.compile(rb"#![^\n]*\b(ba|da|a)?sh\b")
 _USUAL_WORKING_FOLDERS = ("/workspace", "/app")
 """Without a workingDir, the image chooses the folder."""
 
@@ -133,9 +132,9 @@ class Files:
             if UNKNOWN in whole or (self.image.is_file(whole) and self.mounted.read(whole) is not None):
                 break
             if self.image.is_file(whole):
-                data = self.image.read(whole)
-                if only_scripts and not _SHELL_SCRIPT.match(data or b"") and not whole.endswith(".sh"):
+                if only_scripts and not self.image.is_shell_script(whole) and not whole.endswith(".sh"):
                     return None
+                data = self.image.read(whole)
                 return Unread("it is too large") if data is None else ImageScript.at(whole, data)
         return Unread("it was not found in the image") if path.endswith(".sh") or not only_scripts else None
 
