@@ -17,7 +17,7 @@ from configcheck.images.manifests import Blob, Contents, Process, Store, archite
 from configcheck.images.reference import shown, store_of
 from configcheck.images.roles import LIBRARIES, Role, role_of
 from configcheck.images.skeleton import Files, Skeleton, files_named_by
-from configcheck.images.tree import File, Tree
+from configcheck.images.tree import File, Folder, Tree
 from configcheck.system.deadline import in_background
 from configcheck.text.display import one_line
 
@@ -61,6 +61,10 @@ class Image:
 
     def __repr__(self) -> str:
         return f"Image({self.reference!r}, {self.digest!r})"
+
+    def names_in(self, folder: str) -> list[str]:
+        node = self._tree.find(folder).node
+        return sorted(node.entries) if isinstance(node, Folder) else []
 
     def is_file(self, path: str) -> bool:
         return isinstance(self._tree.find(path).node, File)

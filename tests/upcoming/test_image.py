@@ -1,6 +1,7 @@
 """`--image` with no manifest."""
 
 import json
+import socket
 from dataclasses import replace
 
 import pytest
@@ -254,3 +255,10 @@ def test_nothing_of_the_image_runs_or_is_loaded(image, h100, tmp_path):
 def test_bad_usage(words, said):
     result = cli.configcheck("diff", *words)
     assert result.code == 2 and said in result.err
+
+
+def test_timeout_ends_the_wait_for_a_silent_registry():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        reference = f"127.0.0.1:{silent.getsockname()[1]}/train"
+        result = cli.configcheck("gate", "--image", reference, "--on-unknown=allow", "--timeout=0.3", timeout=45)
+    assert result.code == 2 and "in time" in result.err

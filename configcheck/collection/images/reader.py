@@ -35,7 +35,7 @@ class ImageReader:
         # A manifest must not make us read this machine's files, as the name oci:folder would.
         key = self.reference or f"docker://{named}", node.architecture
         if key not in self._images:
-            self._images[key] = read_image(key[0], node.architecture or None, self._progress)
+            self._images[key] = read_image(key[0], node.architecture or None, self._progress, self._timeout)
         return self._images[key]
 
     def facts(self, image: Image, launch: Launch, node: NodeKind) -> dict[str, Fact]:

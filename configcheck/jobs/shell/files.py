@@ -142,8 +142,7 @@ class Files:
         return bool(self.image and self.image.is_file(path))
 
     def names_in_image(self, folder: str) -> list[str]:
-        found = self.image._tree.find(folder).node if self.image else None
-        return sorted(getattr(found, "entries", ()))
+        return self.image.names_in(folder) if self.image else []
 
     def _may_start_on_a_volume(self, path: str) -> bool:
         is_relative = not path.startswith("/") and (path.endswith(".sh") or "/" in path)
