@@ -3,7 +3,6 @@
 import json
 import random
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -100,7 +99,5 @@ def one_gigabyte(folder: Path) -> Iterator[Row]:
         leads = json.loads(answer.read_text())["opening"]["leads"]
         if not any([place["node"] for place in lead["where"]] == [ODD_HOST] for lead in leads):
             raise RuntimeError(f"{ODD_HOST} lacks an adapter, and was not named: {leads}")
-        row = within(f"`explain --from` on {work}, beside `grep -c NCCL`", ours, greps, 10)
-        # Each new start and each new communicator must be read, so those logs are slower, and have no goal.
-        yield replace(row, goal="none", met=True) if line in (_communicators, _restarts) else row
+        yield within(f"`explain --from` on {work}, beside `grep -c NCCL`", ours, greps, 10)
         yield Row("its memory", f"{ours.mebibytes:.0f} MiB", "", "", "200 MiB or less", ours.mebibytes <= 200)

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_OUR_START = re.compile(r'[\s\ufeff]*\{\s*"schemaVersion":\s*\d+,\s*"configcheckVersion"')
+_OUR_START = re.compile(
+    r'[\s\ufeff]*\{\s*(("schemaVersion":\s*\d+,\s*)?"configcheckVersion"|"nodes":\s*\[\s*\{[^{}]*"facts":)'
+)
+_PART_OF_OURS = re.compile(r'"(configcheckVersion|facts|workloads)":\s*["{\[]|^@\w+[:+=]', re.MULTILINE)
 _SNAPSHOT_START = re.compile(r'[\s\ufeff]*\{.*?"(schemaVersion"\s*:|nodes"\s*:\s*\[)', re.DOTALL)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{|\[\s*[\[\]{"])')
 _NCCL_RECORD = re.compile(r"\d\] (\S+ ){0,2}NCCL (INFO|WARN) ")
@@ -51,6 +55,8 @@ def read_stored(stored: Stored) -> Snapshot:
 class _Files:
     def __init__(self) -> None:
         self._has_logs = False
+        self._kinds: dict[str, set[tuple[bool, str]]] = defaultdict(set)
+        """By folder: whether a file there is a log or else a snapshot, and its name's ending."""
         self._unusable: dict[str, str] = {}
         """Files that are nothing which we read, each with the error that it is if no file is a log."""
 
@@ -66,20 +72,23 @@ class _Files:
             return
         path = os.fspath(given)
         for file in _files_under(path) if path != "-" and os.path.isdir(path) else [path]:
-            if snapshot := self._read(file):
+            snapshot = self._read(file)
+            if file not in self._unusable:
+                self._kinds[os.path.dirname(file)].add((not snapshot, os.path.splitext(file)[1]))
+            if snapshot:
                 yield file, snapshot
 
     def with_logs(self, snapshot: Snapshot) -> Snapshot:
         """A job's stderr may lie beside its logs. Beside snapshots, an odd file may be a node that failed."""
-        if not self._has_logs:
-            for error in self._unusable.values():
+        for path, error in self._unusable.items():
+            beside = self._kinds[os.path.dirname(path)]
+            is_among_snapshots = beside and not any(is_log for is_log, _ in beside)
+            if not self._has_logs or is_among_snapshots or (False, os.path.splitext(path)[1]) in beside:
                 raise ConfigcheckError(error)
+        if not self._has_logs:
             return snapshot
         from configcheck.logs.joining import with_logs
-        from configcheck.selectors import hostlist
 
-        if self._unusable:
-            log.warning("no line of NCCL's is in %s", hostlist.readable(self._unusable, 200))
         if not (snapshot := with_logs(snapshot, self._reader)).nodes:
             if not any(note.is_fault for note in snapshot.notes):
                 raise ConfigcheckError(f"no whole line of NCCL's names a host. {_WHAT_TO_GIVE}")
@@ -94,14 +103,21 @@ class _Files:
         whole: Iterator[bytes] = chain([head], rest)
         text = head[: 2 * MIB].decode(json.detect_encoding(head), "replace")
         is_probes = is_probe_output(head)
+        marked: list[bytes] = []
         if not is_probes and not _is_snapshot(text):
             if "\0" in text and not _has_record(text):
                 whole = _up_to_a_record(whole, path)
-            if self._reader.read(whole, "stdin" if path == "-" else path):
-                self._has_logs = True
-            else:
-                self._unusable[path] = _why_unusable(head, path)
-            return None
+            is_log = self._reader.read(_watched_for_probes(whole, marked), "stdin" if path == "-" else path)
+            self._has_logs |= bool(is_log)
+            if not marked:
+                if not is_log and _PART_OF_OURS.search(text):  # What is left of a snapshot, or of a probe's output.
+                    raise ConfigcheckError(_why_unusable(head, path))
+                if not is_log:
+                    self._unusable[path] = _why_unusable(head, path)
+                return None
+            if not os.path.isfile(path):
+                raise ConfigcheckError(f"{path}: a probe's output follows much other text. Save it all to a file first")
+            whole, is_probes = chunks_of(path), True
         refuse_above(MAX_SNAPSHOT_BYTES, os.path.getsize(path) if os.path.isfile(path) else 0, path)
         is_packed = os.path.isfile(path) and os.path.getsize(path) < len(head)
         data = joined(whole, MAX_SNAPSHOT_BYTES, f"{path}, unpacked" if is_packed else path)
@@ -109,9 +125,21 @@ class _Files:
             return parse_snapshot(data, path)
         from configcheck.parsers.saved_probe import parse_probe_output
 
-        if _has_record(text):  # A batch script ran the probe and then the job.
+        if not marked and (
+            _has_record(text) or b"] NCCL INFO " in data
+        ):  # A batch script ran the probe and then the job.
             self._has_logs |= bool(self._reader.read([data], path))
         return parse_probe_output(data, path)
+
+
+def _watched_for_probes(chunks: Iterator[bytes], marked: list[bytes]) -> Iterator[bytes]:
+    """A batch script may run the job first, and then the probe."""
+    tail = b""
+    for chunk in chunks:
+        if not marked and (b"@" in chunk or b"@" in tail) and is_probe_output(both := tail + chunk):
+            marked.append(both)
+        tail = chunk[-100:]
+        yield chunk
 
 
 def _up_to_a_record(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:

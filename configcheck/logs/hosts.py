@@ -23,7 +23,7 @@ def sort_out(streams: Sequence[Stream]) -> None:
 
 
 def _mend_names(streams: Sequence[Stream]) -> None:
-    """Where two writers meet, a host's name gains letters at its start, or loses some."""
+    """Where two writers meet, a host's name gains letters at its start, or loses some there or in its middle."""
     everyone = [process for stream in streams for process in stream.processes]
     clean: Counter[str] = Counter()
     for process in everyone:
@@ -38,9 +38,13 @@ def _mend_names(streams: Sequence[Stream]) -> None:
             longer[ending].append(host)
     by_name = {(process.host, process.pid): process for process in everyone}
     for stream in streams:
-        kept = []
+        kept, by_pid = [], defaultdict[str, list[str]](list)
+        for process in stream.processes:
+            by_pid[process.pid] += [process.host] if process.host in real else []
         for process in stream.processes:
             names = [] if process.host in real else _names_for(process, clean, real, by_name, longer[process.host])
+            if not names and process.host not in real and not process.heard:
+                names = [host for host in by_pid[process.pid] if _lacks_the_middle(process.host, host)]
             if len(names) == 1:
                 process.host = names[0]
             if len(names) == 1 or (not names and (clean[process.host] or process.records > _FEW)):
@@ -72,6 +76,12 @@ def _names_for(
         ):
             return [ending]
     return [host for host in longer if may_be(by_name.get((host, process.pid)))]
+
+
+def _lacks_the_middle(name: str, whole: str) -> bool:
+    """Real names such as node1 and node101 differ in fewer letters."""
+    cuts = range(1, len(name) + 1) if len(whole) - len(name) >= 4 else ()
+    return any(whole.startswith(name[:at]) and whole.endswith(name[at:]) for at in cuts)
 
 
 def _endings(name: str) -> list[str]:

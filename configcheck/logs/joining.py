@@ -136,9 +136,12 @@ def _add(node: NodeSnapshot, name: str, record: LogRecord) -> None:
 
 
 def _notes(streams: list[Stream]) -> Iterator[Note]:
+    whole = [stream for stream in streams if not stream.broke_off]  # The caller says why the others are not.
     if failures := dict.fromkeys(text for stream in streams for text in stream.trial_failures):
         yield from (Note(text, is_fault=True) for text in failures)
-    elif streams and not any(stream.processes for stream in streams):
-        yield Note("No log has a line of NCCL's.", TURN_ON_THE_LOG)
-    elif silent := [stream.origin for stream in streams if not (stream.processes or stream.loose)]:
+    elif whole and not any(stream.processes for stream in streams):
+        yield Note(
+            f"No log {'' if len(whole) == len(streams) else 'that was read '}has a line of NCCL's.", TURN_ON_THE_LOG
+        )
+    elif silent := [stream.origin for stream in whole if not (stream.processes or stream.loose)]:
         yield Note(f"No line of NCCL's is in {hostlist.readable(silent, 200)}.")

@@ -36,6 +36,7 @@ class Message(msgspec.Struct, frozen=True, cache_hash=True, forbid_unknown_field
     examples: tuple[str, ...]
     means: str = ""
     fix: str = ""
+    place: str = ""
     info: bool = False
     of_plugin: bool = False
     after_fallback: bool = False
@@ -53,6 +54,6 @@ def _patterns(only_info: bool) -> list[tuple[re.Pattern[str], Message]]:
 
 
 @lru_cache(maxsize=4096)
-def message_in(text: str, is_info: bool) -> Message | None:
+def message_in(text: str, is_info: bool, place: str = "") -> Message | None:
     """NCCL turns a warning that it expects into an INFO line, so such a line means nothing unless its row says so."""
-    return next((row for pattern, row in _patterns(is_info) if pattern.match(text)), None)
+    return next((row for pattern, row in _patterns(is_info) if pattern.match(text) and row.place in place), None)

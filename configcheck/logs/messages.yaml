@@ -2,6 +2,7 @@
 #
 #   pattern         a regular expression for the start of the text after NCCL WARN, or after NCCL INFO if `info` is true.
 #                   Lines of libibverbs and libfabric start at the library's name
+#   place           the row counts only for a warning from this file of NCCL's source
 #   role            see Role in messages.py
 #   means, fix      what we say. {name} stands for a group of the pattern
 #   of_plugin       the net plugin is there, and NCCL does not load it
@@ -107,6 +108,7 @@
     - 'Attribute busid of node nic not found'
 - pattern: 'Could not open XML (topology|graph) file'
   role: warns
+  info: true
   means: the topology or graph file is not there, so NCCL may choose slower paths
   fix: Mount the file that NCCL_TOPO_FILE or NCCL_GRAPH_FILE names, or unset the setting.
   source: NCCL src/graph/xml.cc
@@ -481,6 +483,13 @@
     - 'socketProgress: Connection closed by remote peer 10.0.0.2<4242>'
     - 'ncclOsSocketProgressOpt: Call to recv from 10.0.0.2<4242> failed : Connection reset by peer'
 - pattern: 'Call to bind failed'
+  place: client_support.cc
+  role: harmless
+  source: NCCL src/ras/client_support.cc. Another job on the node has the port for ncclras, and NCCL goes on without it
+  releases: NCCL 2.24 to 2.30
+  examples:
+    - 'Call to bind failed: Address already in use'
+- pattern: 'Call to bind failed'
   role: fails
   means: NCCL cannot listen on its address or port
   fix: Check that NCCL_COMM_ID is rank 0's own address with a free port, and that the node has free ports (net.ipv4.ip_local_port_range).
@@ -511,7 +520,7 @@
   releases: NCCL 2.4 to 2.32
   examples:
     - 'Call to open failed: No such file or directory'
-- pattern: 'group\.cc:\d+ -> [1-6]\b'
+- pattern: '(/\S{1,200}/)?group\.cc:\d+ -> [1-6]\b'
   role: echo
   info: true
   means: a call to NCCL failed, and NCCL printed no warning
@@ -709,7 +718,7 @@
   releases: NCCL 2.4 to 2.32
   examples:
     - 'lib wrapper not initialized.'
-- pattern: 'Failed to initialize NET plugin (?P<name>.{1,40})'
+- pattern: 'Failed to initialize NET plugin (?P<name>[\w .-]{1,40})'
   role: fallback
   info: true
   means: the network {name} could not start

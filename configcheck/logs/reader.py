@@ -21,6 +21,13 @@ _MAX_TOPICS, _MAX_HEARD, _MAX_OPEN, _MAX_LOOSE = 150, 12, 16, 2000
 _ONCE_IN_A_RUN = (Topic.ADDRESS, Topic.CUDA)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?")
 _NOT_OF_THE_RANK = re.compile(rf"{_TIME.pattern}\S*|\d\d:\d\d:\d\d\S*|std(?:out|err)|\x1b\[[\d;]*m|[\s\[\]\ufeff]")
+_NOT_NCCLS = re.compile(
+    r"""(?:\b(?!NCCL_)[A-Z][A-Z\d_]{2,}=|[\w+]+://|\{ ?["']|[\x00-\x08\x0b-\x1f\x7f]"""
+    r"|(?i:[\w-]*(?:token|secret|passw(?:or)?d|credential|key|authorization)s?[\"']? ?[=:]|bearer )"
+    r"|(?<![\w/+-])(?!0x)(?=[\w+-]{0,60}\d)(?:[\w+-]{0,20}[A-Za-z\d]{20})).*",
+    re.DOTALL,
+)
+"""Where another program's text may begin: a variable, a URL, JSON, a control code, a secret's name, a long code."""
 _REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
 
 
@@ -89,6 +96,7 @@ class Stream:
     processes: list[Process] = field(default_factory=list)
     loose: dict[object, LooseLine] = field(default_factory=dict)
     trial_failures: list[str] = field(default_factory=list)
+    broke_off: bool = False
     drops_repeats: bool = False
     """Ray prints a line once for all workers, so a missing line means nothing."""
 
@@ -138,6 +146,9 @@ class LogReader:
                 if not process:
                     process = running[key] = Process(origin, *key, line.number, _hash_of(line.label), earlier)
                 self._add(process, line, told, step)
+        except Exception:
+            stream.broke_off = True
+            raise
         finally:
             stream.processes = [*ended.values(), *running.values()]
         return count
@@ -150,9 +161,11 @@ class LogReader:
     def _add(self, process: Process, line: Line, told: statements.Told, step: Step | None) -> None:
         process.records += 1
         process.glued += "NCCL " in line.label
-        process.last_line, process.device = line.number, line.device
+        process.last_line = line.number
+        if len(line.device) < 4:  # Some of NCCL's threads print a number that was never set.
+            process.device = line.device
         for topic, value in told.items():
-            if _replaces(topic, value, process.value(topic), line.is_torn) and len(process.told) < _MAX_TOPICS:
+            if _replaces(topic, value, process.value(topic), line) and len(process.told) < _MAX_TOPICS:
                 process.told[sys.intern(str(topic))] = sys.intern(value), line.number
         if not line.text:
             return
@@ -161,7 +174,7 @@ class LogReader:
             process.went_on_at = line.number
         if step:
             self._add_step(process, step, line.number)
-        elif (message := message_in(line.text, is_info)) or not is_info:
+        elif (message := message_in(line.text, is_info, line.place)) or not is_info:
             if message and message.of_plugin:
                 process.told.setdefault(Topic.PLUGIN, (NO_PLUGIN, line.number))
             key = message or without_numbers(line.text)
@@ -169,7 +182,7 @@ class LogReader:
             is_new = key not in process.heard or process.heard[key].line < process.went_on_at
             if is_new and has_room and not (message and message.role is Role.HARMLESS):
                 time = found[0].replace("T", " ") if (found := _TIME.search(line.label)) else ""
-                process.heard[key] = Heard(message, one_line(line.text), line.number, time)
+                process.heard[key] = Heard(message, _quote(line.text, message), line.number, time)
 
     def _add_step(self, process: Process, step: Step, line: int) -> None:
         process.first_step = process.first_step or step
@@ -187,19 +200,27 @@ class LogReader:
             process.finished = (sys.intern(begun.id), *process.finished[:_MAX_OPEN])
 
 
+def _quote(text: str, message: Message | None = None) -> str:
+    if message and message.role is Role.FALLBACK:  # It is never quoted, and its pattern must still match.
+        return one_line(text, 500)
+    return one_line(_NOT_NCCLS.sub("...", text[:400]))
+
+
 def _starts_again(process: Process, told: statements.Told) -> bool:
     repeats = any(topic in told and topic in process.told for topic in _ONCE_IN_A_RUN)
     return repeats and Topic.NETWORK in process.told
 
 
-def _replaces(topic: str, new: str, old: str, is_torn: bool) -> bool:
+def _replaces(topic: str, new: str, old: str, line: Line) -> bool:
     """The first value stays, unless a later one tells more."""
-    if is_torn and (topic.startswith("NCCL_") or topic == Topic.NETWORK) and new not in list(Transport):
+    if line.is_torn and (topic.startswith("NCCL_") or topic == Topic.NETWORK) and new not in list(Transport):
         return False
     if not old or new == old:
         return not old
     if topic == Topic.NODES:
         return int(new) > int(old)
+    if line.follows_a_gap and not line.is_torn and topic not in (Topic.PLUGIN, Topic.GPU_DIRECT):
+        return True
     is_cut = topic == Topic.NETWORK and new.startswith(old)
     return is_cut or (topic, old) in ((Topic.PLUGIN, NO_PLUGIN), (Topic.GPU_DIRECT, OFF))
 
@@ -213,9 +234,9 @@ def _add_trial_failure(stream: Stream, line: Line) -> None:
 def _add_loose(stream: Stream, line: Line, after: Process | None) -> None:
     version = match[1] if (match := re.match(statements.VERSION, line.text)) else ""
     message = None if version else message_in(line.text, False)
-    if (version or message) and len(stream.loose) < _MAX_LOOSE:
+    if (version or message) and len(stream.loose) < _MAX_LOOSE * (1 if version else 2):
         label = _hash_of(line.label)
-        heard = Heard(message, "" if version else one_line(line.text), line.number)
+        heard = Heard(message, "" if version else _quote(line.text, message), line.number)
         key = (label, version, after) if version else (label, message)
         stream.loose.setdefault(key, LooseLine(label, version, heard, after))
 

@@ -73,7 +73,7 @@ _REPEATED: dict[str, Callable[..., Told]] = {
     rf"(?:Channel|Ring) \S+ : \S+ -> \S+ \[\w+\] via NET/{_NAME}/\d+([\w/()]*)": _channel,
     rf"Assigned NET plugin {_NAME} to comm": _network,
 }
-"""These come for each channel or communicator, so a sample of them is enough."""
+"""These come for each channel or communicator, so they are not all read."""
 _READERS = [(re.compile(pattern, re.ASCII), read) for pattern, read in (_REPEATED | _STATEMENTS).items()]
 
 _STEP = re.compile(
@@ -83,8 +83,8 @@ _STEP = re.compile(
 )
 _TIMINGS = re.compile(r"Init timings(?: - \w+)?: rank (\d{1,7}) nranks (\d{1,7}) ", re.ASCII)
 
-WANTED = (r"ncclComm\w+ comm 0x", r"comm 0x\w+ rank \d+ nranks", r"\[Rank \d+\] ncclComm", *_STATEMENTS)
-SAMPLED = (*_REPEATED, "Init timings")
+WANTED = (r"ncclComm\w+ comm 0x", r"comm 0x\w+ rank \d+ nranks", r"\[Rank \d+\] ncclComm", "Init timings", *_STATEMENTS)
+SAMPLED = tuple(_REPEATED)
 
 
 @lru_cache(maxsize=8192)

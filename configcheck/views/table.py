@@ -89,7 +89,7 @@ def _block(group: Group, lines: list[_Line], widths: list[int]) -> Iterator[str]
             details.append(below.pop(0))  # They are the whole group's, so they follow all of its lines.
         for label, text in below:
             yield from _detail(label, [text])
-    if len(lines) < len(group.rows):
+    if len(lines) < len({row.finding.fact for row in group.rows}):
         details.append(("facts", ", ".join(dict.fromkeys(row.finding.fact for row in group.rows))))
     for label, text in (*details, ("in", group.workload)):
         yield from _detail(label, [text])
@@ -112,6 +112,7 @@ def _lines_of(group: Group, everything: bool) -> Iterator[_Line]:
         cells = [_status(lead), _nodes(lead, everything), count_of(len(facts), "fact"), "", ""]
         yield _Line(list(map(printable, cells)), len(lead.nodes))
         return
+    shown: list[tuple[list[str], dict[str, None]]] = []
     for cause in group.causes:
         for row in cause.rows:
             finding, is_effect = row.finding, row is not cause.lead and row.finding.status is not Status.UNKNOWN
@@ -122,7 +123,9 @@ def _lines_of(group: Group, everything: bool) -> Iterator[_Line]:
                 finding.expected or "",
                 finding.shown_actual,
             ]
-            yield _Line(list(map(printable, cells)), len(row.nodes))
+            if (same := ([_status(row), finding.fact, *cells[3:]], row.nodes)) not in shown:  # A rule's other reason.
+                shown.append(same)
+                yield _Line(list(map(printable, cells)), len(row.nodes))
 
 
 def _status(row: Row) -> str:

@@ -59,8 +59,9 @@ def test_a_local_interface_leads_the_connections_that_it_breaks(write):
 
 
 def test_what_healthy_runs_print_is_quiet(write):
-    harmless = [text for row in all_messages() if row.role is Role.HARMLESS for text in row.examples]
+    harmless = [text for row in all_messages() if row.role is Role.HARMLESS and not row.place for text in row.examples]
     text = started(2) + "".join(warn("gpu-1", each) for each in harmless)
+    text += warn("gpu-1", "Call to bind failed: Address already in use").replace("misc/socket", "ras/client_support")
     text += info("gpu-1", "dlvsym failed on mlx5dv_reg_dmabuf_mr - undefined symbol version MLX5_1.25")
     text += info("gpu-1", CLOSED.format(2)) + "libibverbs: Warning: couldn't load driver 'libmlx4-rdmav34.so'\n"
     text += warn("gpu-2", CLOSED.format(1)) + info(

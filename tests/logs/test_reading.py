@@ -7,7 +7,7 @@ import random
 import pytest
 
 from configcheck import ConfigcheckError, Snapshot, Targets, collect
-from configcheck.logs import reader
+from configcheck.logs import lines, reader
 from configcheck.logs.joining import with_logs
 from configcheck.logs.messages import Role, all_messages, message_in
 from configcheck.text.files import CHUNK
@@ -15,12 +15,16 @@ from tests.rig.cli import configcheck
 from tests.rig.job_logs import choices, explained, info, job, nodes_of, real, started, step, warn
 
 pytestmark = pytest.mark.usefixtures("namespaces")
+AS_GO_WRITES = {ord("<"): "\\u003c", ord(">"): "\\u003e"}
+CHANNEL = "Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0"
+SOCKET = info("gpu-2", "Using network Socket")
 TIME = "2026-03-01T10:00:00.123456789Z"
 
 
 @pytest.fixture(scope="module")
 def text():
-    return job("healthy", "healthy", "no libibverbs") + warn("gpu-2", "Cuda failure 2 'out of memory'")
+    text = job("healthy", "healthy", "no libibverbs") + info("gpu-1", f"{CHANNEL}/GDRDMA")
+    return text + warn("gpu-2", "Cuda failure 2 'out of memory'")
 
 
 def each_line(form):
@@ -36,11 +40,12 @@ FORMS = {
     "kubectl": each_line(lambda line: f"[pod/trainer-0/main] {TIME} {line}"),
     "CRI": each_line(lambda line: f"{TIME} stdout F {line}"),
     "a progress bar": each_line(lambda line: f" 5%|#   | 1/20 [00:01<00:19]\r10%|##  | 2/20 [00:02<00:18]{line}"),
-    "Docker": each_line(lambda line: json.dumps({"log": f"{line}\n", "time": TIME}).replace("<", "\\u003c")),
+    "Docker": each_line(lambda line: json.dumps({"log": f"{line}\n", "time": TIME}).translate(AS_GO_WRITES)),
     "a shipper": each_line(lambda line: json.dumps({"nodes": [1], "a": 'x"y', "msg": f"\n{line}", "key": "hunter2"})),
     "escaped slashes": each_line(lambda line: json.dumps({"log": line}).replace("/", "\\/")),
     "one JSON array": lambda text: json.dumps([{"textPayload": line} for line in text.splitlines()], indent=1).encode(),
     "CSV": each_line(lambda line: f'{TIME},"{line}",hunter2'),
+    "a device that was never set": lambda text: text.replace(":99 [0] ", ":99 [32626] ").encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "BOM": lambda text: text.encode("utf-8-sig"),
@@ -112,6 +117,12 @@ def test_the_programs_text_that_runs_into_a_name_makes_no_host(write, before):
     assert list(choices(write(started(2) + before + info("gpu-2", "Connected all rings")))) == ["gpu-1", "gpu-2"]
 
 
+@pytest.mark.parametrize("torn", ["x3006c0sn0", "xn0"])
+def test_a_name_that_lost_its_middle_makes_no_host(write, torn):
+    text = started(1).replace("gpu-1", "x3006c0s25b0n0") + info(torn, "Connected all rings")
+    assert list(choices(write(text))) == ["x3006c0s25b0n0"]
+
+
 def test_hosts_whose_names_end_alike_stay_apart(write):
     text = "".join(info(host, "Using network IB") for host in ("node1", "gpunode1", "1"))
     assert sorted(choices(write(text))) == ["1", "gpunode1", "node1"]
@@ -122,7 +133,7 @@ def test_only_nccls_own_lines_are_kept_and_they_stay_text(write):
         started(2)
         + "export HF_TOKEN=hunter2 NCCL_DEBUG=INFO\nAWS_SECRET=hunter2 "
         + info("gpu-1", "NCCL_ALGO set by environment to Ring HF_TOKEN=hunter2")
-        + json.dumps({"token": "hunter2", "log": warn("gpu-1", "odd <script>\x1b]0;title\x07 {x}"), "pw": "hunter2"})
+        + json.dumps({"token": "hunter2", "log": warn("gpu-1", "odd <script> {x}\x1b]0;title\x07"), "pw": "hunter2"})
     )
     path = write(text)
     for words in (["explain"], ["collect", "--format=json"], ["diff", "--rules-only", "--format=html"]):
@@ -194,7 +205,7 @@ def test_a_fault_is_found_deep_in_a_flood_of_other_warnings(write):
 
 def test_each_row_of_the_table_is_the_first_to_match_its_examples_and_says_what_to_do():
     for row in all_messages():
-        assert [message_in(text, False) for text in row.examples] == [row] * len(row.examples) != []
+        assert [message_in(text, False, row.place) for text in row.examples] == [row] * len(row.examples) != []
         assert row.source and row.releases and (row.role is Role.HARMLESS or (row.means and row.fix))
 
 
@@ -208,3 +219,88 @@ def test_a_log_that_repeats_itself_for_long_keeps_its_answers_and_shows_what_is_
     path = write(started(7) * 1200 + warn("gpu-2", "Cuda failure 2 'out of memory'"))
     assert [nodes_of(lead) for lead in explained(path).opening.leads] == [["gpu-2"]]
     assert choices(path) == choices(write(started(7)))
+
+
+def test_a_change_in_the_last_of_many_equal_runs_is_seen(write):
+    path = write(started(7) * 300 + started(7).replace("gpu-2:70:70 [0] NCCL INFO Using network IB\n", SOCKET))
+    assert nodes_of(explained(path).opening.leads[0]) == ["gpu-2"]
+
+
+def test_a_flood_hides_neither_another_host_nor_a_later_run_with_the_same_warning(write):
+    flood = warn("gpu-1", fault := "Cuda failure 2 'out of memory'", time="2026-03-01 10:00:01") * 4000
+    path = write(started(3) + flood + started(3, identity="0x77") + flood + warn("gpu-2", fault) + flood)
+    lead = explained(path).opening.leads[0]
+    assert (nodes_of(lead), lead.text.startswith("the GPU has no memory")) == (["gpu-1", "gpu-2"], True)
+
+
+def test_each_hosts_gpu_direct_is_read_however_many_channels_come_first(write, monkeypatch):
+    monkeypatch.setattr(lines, "_READ_IN_FULL", 0)
+    direct, far = info("gpu-1", f"{CHANNEL}/GDRDMA") * 3000, info("gpu-2", CHANNEL) * 3000
+    earlier = started(3) + info("gpu-3", f"{CHANNEL}/GDRDMA") + direct
+    last = direct + info("gpu-3", CHANNEL) + direct + far + info("gpu-2", f"{CHANNEL}/GDRDMA") + far
+    seen = choices(write(earlier + started(3, identity="0x77") + last))
+    assert [each.get("gpuDirectRdma") for each in seen.values()] == ["on", "on", "disabled"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "HF_TOKEN=hunter2",
+        " postgres://me:hunter2@db",
+        '{"pw": "hunter2"}',
+        " api_key: hunter2",
+        " Authorization: Bearer hunter2",
+        " hf_hunter2AbCdEfGhIjKlMnOpQrSt",
+        "\x1b[2Khunter2",
+    ],
+)
+def test_a_warning_is_cut_where_another_programs_text_shows(write, other):
+    (lead,) = explained(
+        write(started(2) + warn("gpu-1", f"Cuda failure 2 'out of memory' at 0x7f{other}"))
+    ).opening.leads
+    assert lead.quote.startswith("Cuda failure 2 'out of memory' at") and "hunter2" not in lead.quote
+
+
+def test_no_message_of_the_table_is_taken_for_another_programs_text():
+    examples = [text for row in all_messages() for text in row.examples]
+    assert list(map(reader._quote, examples)) == [" ".join(text.split()) for text in examples]
+
+
+def test_a_log_that_broke_off_is_not_said_to_lack_nccls_lines():
+    def broken():
+        yield b"starting\n"
+        raise OSError
+
+    with pytest.raises(OSError):
+        (logs := reader.LogReader()).read(broken(), "log")
+    assert with_logs(Snapshot([]), logs).notes == []
+
+
+@pytest.mark.parametrize("damaged", ["", "ssh: connect to host gpu-9: No route to host\n", b"\0" * 99, 'des": []}'])
+@pytest.mark.parametrize("log", ["job.log", "nodes/job.log"])
+def test_a_log_does_not_excuse_a_damaged_file_among_snapshots(write, damaged, log):
+    good, bad = write({"nodes": [{"name": "gpu-1", "facts": {}}]}, "nodes/gpu-1.json"), write(damaged, "nodes/9.json")
+    with pytest.raises(ConfigcheckError, match=bad.name):
+        explained(good, bad, write(started(2), log))
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    ['me": "a", "facts": {}}]}', '{"nodes": [{"name": "a", "facts": {"x": "a:1:1 [0] NCCL INFO Using network IB'],
+)
+def test_a_part_of_a_snapshot_is_an_error_also_beside_a_log(write, damaged):
+    with pytest.raises(ConfigcheckError, match=r"not valid JSON|no snapshot"):
+        explained(write(damaged, "a.json"), write(started(2), "job.log"))
+
+
+def test_a_probes_output_is_found_after_a_long_log(write):
+    path = write(started(2) + "step\n" * 300_000 + "@configcheck-probe 1\n@node gpu-9\n")
+    nodes = collect(Targets(snapshot=path)).nodes
+    assert {node.name: "cut short" in (node.error or "") for node in nodes} == {"gpu-1": 0, "gpu-2": 0, "gpu-9": 1}
+
+
+def test_a_rule_with_two_reasons_has_one_line_in_the_table(write):
+    path = write(started(2) + warn("gpu-1", "first oddity") + warn("gpu-1", "second oddity"))
+    out = configcheck("diff", "--from", path, "--rules-only").out
+    rows = [line for line in out.splitlines() if line.endswith("rule.ncclLog")]
+    assert (len(rows), "first" in out, "second" in out) == (1, True, True), out
