@@ -7,8 +7,10 @@ from pathlib import Path
 from benchmarks.measure import Row, measure, within
 from tests.rig import cli, tools
 
-# It skips PyTorch's teardown, as the trial does. That takes time, and can hang on a busy machine.
+# It skips garbage collection and PyTorch's teardown, as the trial does. Both take time.
 BARE = """
+import gc
+gc.disable()
 import os, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 dist.all_reduce(torch.ones(1))

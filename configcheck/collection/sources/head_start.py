@@ -10,7 +10,10 @@ from configcheck.collection.ways.route import Survey, follow
 from configcheck.model.snapshot import Snapshot, timestamp
 from configcheck.parsers.base import Wanted
 from configcheck.parsers.keyed import KeyedParser
+from configcheck.parsers.mounts.mountable import MountableFiles
 from configcheck.parsers.registry import all_parsers, parsers_of, stable_facts
+
+_ONLY_FOR_A_MANIFEST = {MountableFiles.name}
 
 
 class HeadStart(Source):
@@ -21,7 +24,7 @@ class HeadStart(Source):
         self._local = local
         # A plugin's script may be slow, so it runs only if it is wanted.
         ours = {name for name, (parser, *_) in all_parsers().items() if parser.__module__.startswith("configcheck.")}
-        self._survey = Survey(local, local.select(), Wanted(stable_facts() & ours))
+        self._survey = Survey(local, local.select(), Wanted(stable_facts() & ours - _ONLY_FOR_A_MANIFEST))
         self._unused: Snapshot | None = Snapshot(self._survey.nodes, timestamp())
         self._probing = threading.Thread(target=follow, args=(self._survey, local.ways(self._survey), 1), daemon=True)
         self._probing.start()
