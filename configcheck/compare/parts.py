@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias
 
-from configcheck.model.facts import Fact, Found, Unknown, readings_of, text_of
+from configcheck.model.facts import Absent, Fact, Found, Unknown, readings_of, text_of
+from configcheck.parsers.datapath.facts import Alike, Possible
 from configcheck.parsers.sameness import UNREAD, key_of
 
 
@@ -40,4 +41,8 @@ def observation_of(name: str, fact: Fact, in_workload: bool = False) -> Observat
         keys.add(key)
     if isinstance(fact, Found):
         return Observation(frozenset(keys), text_of(fact.value), fact.source or None)
-    return Observation(frozenset(keys), fact.reason if isinstance(fact, Unknown) else None, None)
+    if isinstance(fact, Absent):
+        return Observation(frozenset(keys), None, None)
+    # Where the value is one of a few, the words that they share say more than why it is not known.
+    shared = Alike.of(fact).alike if Possible.of(fact).possible else ""
+    return Observation(frozenset(keys), shared or fact.reason, None)

@@ -47,7 +47,10 @@ def real(tmp_path_factory):
             buildah("add", container := buildah("from", "scratch"), files, "/")
             buildah("config", "--arch", name, "--env", "NCCL_PROTO=LL", container)
             container = buildah("from", "--pull-never", buildah("commit", "-q", "--rm", container))
-            os.unlink(f"{buildah('mount', container)}/gone")
+            mounted = buildah("mount", container)
+            os.unlink(f"{mounted}/gone")
+            # Images made in one second would share this layer, and buildah would reuse its zstd form for Docker's.
+            os.mkdir(f"{mounted}/only-in-{name}")
             buildah("commit", "-q", "--rm", container, name)
             buildah("manifest", "add", "both", f"containers-storage:localhost/{name}")
         push, to = ["push", "-q", "--tls-verify=false"], f"docker://{hosts.open}"

@@ -55,6 +55,7 @@ def on_three(lines):
 def test_peers_find_the_odd_host_and_take_no_missing_line_for_a_difference(write, lines, third):
     report = diff(Targets(snapshot=write(on_three(lines))), peers=True)
     assert [node.verdict.value for node in report.nodes] == ["pass", "pass", third]
+    assert not any("a log does not show" in (cause.expected or "") for cause in report.nodes[2].causes)
 
 
 def test_a_host_whose_log_ends_before_its_network_does_not_pass(write):
