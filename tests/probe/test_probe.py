@@ -58,9 +58,6 @@ def test_a_bad_section_costs_only_itself(shell):
         shell,
         timeout=4,
         hangs=f"printf '\\nexit:0\\n'; trap '' TERM; sleep {marker} & sleep {marker}",
-        floods="yes",
-        floods_one_line="tr '\\000' x </dev/zero",
-        floods_short_lines=Hinted("yes", short_lines=True),
         hangs_if_needed=Hinted(f"sleep {marker}", only_if="true"),
         needless=Hinted("echo never", only_if="false"),
         needed=Hinted("echo needed", only_if="true"),
@@ -69,14 +66,18 @@ def test_a_bad_section_costs_only_itself(shell):
         reads_stdin="cat",
         fine="echo fine",
     )
-    assert found["hangs"] == Unknown("no answer in 2 s")
-    assert found["floods"] == found["floods_one_line"] == Unknown("more than 256 KiB of output")
-    assert (found["floods_short_lines"], found["hangs_if_needed"]) == (found["floods"], found["hangs"])
+    assert found["hangs"] == found["hangs_if_needed"] == Unknown("no answer in 2 s")
     assert (found["needless"], found["needed"]) == (Found(""), Found("needed\n"))
     assert found["fails"] == Unknown("broken")
     assert isinstance(found["malformed"], Unknown)
     assert (found["reads_stdin"], found["fine"]) == (Found(""), Found("fine\n"))
     assert subprocess.run(["pgrep", "-f", f"sleep {marker}"]).returncode == 1
+
+
+def test_a_flood_of_output_costs_only_its_section(shell):
+    floods = {"lines": "yes", "one_line": "tr '\\000' x </dev/zero", "short_lines": Hinted("yes", short_lines=True)}
+    found = facts(shell, **floods, fine="echo fine")
+    assert found == dict.fromkeys(floods, Unknown("more than 256 KiB of output")) | {"fine": Found("fine\n")}
 
 
 def test_a_snippet_may_exit_exec_or_set_its_own_trap(shell):
