@@ -126,6 +126,8 @@ def test_a_new_check_withdraws_no_pass_before_the_agent_has_read_it(cluster, kub
     marking.settle()
     golden.write_text("facts: {gpuDriverVersion: 570.124.06, sysctl.kernel.pid_max: 99}")
     marking.settle(failed="Unknown", met="False", broken="False", **{"lacks-the-fact": "False"})
+    # The pass's end counts from the snapshot in force when it is written, and a node rests between two writes.
+    eventually(lambda: "passEnds" in cluster.node("never")["metadata"]["annotations"]["configcheck/causes"], True)
     publish_keys("never")  # Its agent works, but has another golden.
     add_node(cluster, "new", {"configcheck/verdict": "pass"}, [UNVERIFIED])
     publish_keys("new")
