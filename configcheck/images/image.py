@@ -70,7 +70,7 @@ class Image:
         return isinstance(self._tree.find(path).node, File)
 
     def is_shell_script(self, path: str) -> bool:
-        """Whether its #! line names sh, bash, dash or ash. Unlike `read`, this reads no layer."""
+        """Whether a shell would run it. Unlike `read`, this reads no layer."""
         file = self._tree.find(path).node
         return isinstance(file, File) and file.number in self._layers[file.source].shell_scripts
 

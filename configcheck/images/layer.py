@@ -17,7 +17,7 @@ from configcheck.images.roles import Role, role_of
 from configcheck.images.streams import DAMAGED, Chunks, Stream, checked, unpacked
 from configcheck.images.tar import Members, damaged, members, path_of, raw
 
-_SHELL_SCRIPT = re.compile(rb"#![^\n]*\b(ba|da|a)?sh\b")
+_SHELL_SCRIPT = re.compile(rb"#![^\n]*\b(ba|da|a|z|k|c|tc|fi)?sh\b(?!\S*/)")
 _FIRST_LINE = 256  # As much as Linux reads.
 
 
@@ -90,7 +90,7 @@ class Reading:
                 elif kind is Kind.FILE:
                     if entry.size > limits.FILE_BYTES:
                         layer.large.add(number)
-                    if _SHELL_SCRIPT.match(stream.peek(min(entry.size, _FIRST_LINE))):
+                    if _is_shell_script(entry, stream.peek(min(entry.size, _FIRST_LINE))):
                         layer.shell_scripts.add(number)
                     if role := role_of(path):
                         self._add(layer, number, role, keep(role, read(), entry.size))
@@ -174,6 +174,13 @@ def about(blob: Blob) -> Iterator[None]:
 def _refuse_growth(blob: Blob, size: int) -> None:
     if size > (most := limits.unpacked_limit(blob.size)):
         raise limits.too_much("it is too large when unpacked", f"{limits.in_units(most)} for a layer of its size")
+
+
+def _is_shell_script(entry: tarfile.TarInfo, start: bytes) -> bool:
+    """A shell also runs executable text that has no #! line."""
+    if start.startswith(b"#!"):
+        return bool(_SHELL_SCRIPT.match(start))
+    return bool(entry.mode & 0o111 and start) and b"\0" not in start
 
 
 def _kind_of(entry: tarfile.TarInfo) -> Kind:

@@ -57,7 +57,8 @@ def test_a_setting_that_only_a_golden_asks_for_is_read_again_and_not_cached(cach
 
 def test_a_shell_script_is_told_without_its_layer(new_folder):
     scripts = {"sh": "#!/bin/sh", "env": "#!/usr/bin/env bash\n", "hard": oci.HardLink("sh"), "to": oci.Symlink("env")}
-    others = {"torchrun": "#!/usr/bin/python3\n# sh\n", "zsh": "#!/bin/zsh\n", "empty": "", "#!sh": oci.FOLDER}
+    scripts |= {"zsh": "#!/bin/zsh\n", "bare": "exec torchrun\n"}
+    others = {"torchrun": "#!/usr/bin/python3\n# sh\n", "elf": b"\x7fELF\0", "empty": "", "#!sh": oci.FOLDER}
     filler = {"filler": bytes((1 << 20) - 1024)}  # The first script starts with a new chunk.
     read_image(reference := oci.build(folder := new_folder(), filler | scripts | others))
     image = read_image(reference)

@@ -20,6 +20,7 @@ _HARMLESS_EVAL = re.compile(r'eval "?\$\([\w/= ]{0,30}(dircolors|lesspipe|locale
 _BEFORE_A_COMMAND = re.compile(r"then|do|else|elif|if|[{!]|command|builtin|\w+=.*")
 _NAME = re.compile(r"(?<![$\w])(?<!\$\{)[A-Za-z_]\w*|(?<=\$\{)\w+(?=:?=)")
 LOGIN = ImageScript(". /etc/profile\n. ~/.bash_profile\n. ~/.bash_login\n. ~/.profile")
+INTERACTIVE = ImageScript(". /etc/bash.bashrc\n. ~/.bashrc")
 
 
 class _NotKnown(Exception):

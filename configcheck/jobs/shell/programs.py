@@ -10,7 +10,7 @@ from configcheck.jobs.budget import STEP, Budget
 from configcheck.jobs.shell import known_programs as known
 from configcheck.jobs.shell.environment import FOLDER, PYTHON_FOLDER, UNKNOWN, Environment, NotUnderstood, shown
 from configcheck.jobs.shell.files import Files, ImageScript, Unread
-from configcheck.jobs.shell.image_scripts import LOGIN, commands_in, doubt_what_it_names
+from configcheck.jobs.shell.image_scripts import INTERACTIVE, LOGIN, commands_in, doubt_what_it_names
 from configcheck.jobs.shell.libraries import LibraryChanges
 from configcheck.jobs.shell.mpirun import read_mpirun
 from configcheck.jobs.shell.runs import Likelihood, Run
@@ -19,6 +19,7 @@ from configcheck.model.settings import may_be_collected
 
 _MAX_NESTING = 40
 _FOR_PLAIN_SH = re.compile(r"#!.*\b(da|a)?sh\b")
+_PLAIN_FIRST_LINE = re.compile(r"#!\s*\S*/(env +)?(ba|da|a)?sh( +-[euvxE]+)? *")
 _SHELL_OPTION = re.compile(r"[-+][ceuvxlimE]*o?|--(login|norc|noprofile)?")
 _SAFE_OPTIONS = ("pipefail", "errexit", "nounset", "xtrace", "verbose", "errtrace", "monitor")
 _NODES_OPTION = re.compile(r" --(?:nnodes|num[-_]nodes|num[-_]machines)[= ](\S+)")
@@ -27,6 +28,14 @@ _CHANGES_ENVIRONMENT = re.compile(rf"[ /](sudo |env (-|\w++=|{UNKNOWN}))")
 _IN_A_PREFIX = re.compile(r"(.*/bin)/[^/]+")
 _WORD = re.compile(r"[\w.-]+")
 _PATH = re.compile(r"""[^\s=;&|'"()]+""")
+
+
+def _unusual_interpreter(script: str) -> list[str]:
+    """The words of its #! line, unless that is a plain sh or bash."""
+    first = script.partition("\n")[0]
+    if not first.startswith("#!") or _PLAIN_FIRST_LINE.fullmatch(first):
+        return []
+    return first[2:].replace("env -S", "env ", 1).split()
 
 
 class Container:
@@ -67,7 +76,10 @@ class Container:
                     self.files.note_copied(word, environment)
             if self.files.image:
                 self.libraries.note(name, words[1:])
-            if (script := self._script(words[0], environment)) is not None:
+            script = self._script(words[0], environment)
+            if isinstance(script, ImageScript) and (interpreter := _unusual_interpreter(script)):
+                self.start([*interpreter, script.path, *words[1:]], environment, given)
+            elif script is not None:
                 self._run(words, script, environment, is_bash=not _FOR_PLAIN_SH.match(str(script)))
             elif known.USES_NO_GPU.fullmatch(name):
                 self.record(name, environment, Likelihood.NONE)
@@ -82,6 +94,10 @@ class Container:
                 self.start(words[inner:] if inner else ["true"], environment, given)
             else:
                 environment, likelihood = self._doubted(words, environment, given), known.likelihood(words)
+                if likelihood > Likelihood.ANY_PROGRAM:  # The image may have a wrapper of that name.
+                    wrapper = self.files.in_image(words[0], environment, only_scripts=True)
+                    if isinstance(wrapper, ImageScript):
+                        self.doubt_what_it_names(name, wrapper, environment)
                 if likelihood is Likelihood.LAUNCHER and (nodes := _NODES_OPTION.search(" ".join(words))):
                     environment.assign(TORCHRUN_NODES, nodes[1])
                 if (
@@ -134,7 +150,7 @@ class Container:
         if isinstance(script, str) and (first := re.match(r"#!(.*)", script)):
             if "python" in first[1]:
                 return None
-            if not re.fullmatch(r"\s*\S*/(env +)?(ba|da|a)?sh( +-[euvxE]+)? *", first[1]):
+            if not _PLAIN_FIRST_LINE.fullmatch(first[0]):
                 return Unread("its first line is not a plain sh or bash")
         return script
 
@@ -214,6 +230,8 @@ class Container:
             raise NotUnderstood("the command starts a login shell, and the manifest changes its start-up files")
         if "l" in flags and self.files.image:
             self.doubt_what_it_names("/etc/profile", LOGIN, environment := environment.copy())
+        elif "i" in flags and is_bash and self.files.image:
+            self.doubt_what_it_names("~/.bashrc", INTERACTIVE, environment := environment.copy())
         if not rest and self._depth > 1:
             raise NotUnderstood("the command has a shell that reads its script from its input")
         script = (
