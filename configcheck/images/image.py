@@ -66,6 +66,9 @@ class Image:
         node = self._tree.find(folder).node
         return sorted(node.entries) if isinstance(node, Folder) else []
 
+    def folders_with(self, name: str) -> list[str]:
+        return sorted(path for path, folder in self._tree.walk() if name in folder.entries)
+
     def is_file(self, path: str) -> bool:
         return isinstance(self._tree.find(path).node, File)
 

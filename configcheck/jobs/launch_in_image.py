@@ -54,6 +54,11 @@ class Launch:
     def is_mounted(self, path: str) -> bool:
         return any(f"{posixpath.normpath(path)}/".startswith(f"{each.rstrip('/')}/") for each in self.volumes)
 
+    def hides(self, path: str) -> bool:
+        """Whether a volume lies over this library, and does not bring it from the node."""
+        from_node = {posixpath.dirname(each) for each, file in self.node_files.items() if file.kind is Kind.LIBRARY}
+        return self.is_mounted(path) and posixpath.dirname(path) not in from_node
+
     def may_have(self, path: str) -> bool:
         """Whether the running container may have a file that its image lacks."""
         whole = posixpath.join(self.environment.value(FOLDER), path)
@@ -76,6 +81,9 @@ def launch_of(environment: Environment, mounts: Mounts, cached: tuple[str, ...] 
     if own := environment.variables.pop(PYTHON_FOLDER, None):
         folder = posixpath.join(environment.value(FOLDER), own.value)
         environment.assign("PATH", ":".join([folder, *_paths(environment, "PATH")]))
+    if "PYTHONPATH" in environment.variables:  # As in /opt/site:$PYTHONPATH, a part of it may be known.
+        known = (path for path in environment.value("PYTHONPATH").split(":") if UNKNOWN not in path)
+        environment.assign("PYTHONPATH", ":".join(known))
     launch.knows_python = UNKNOWN not in environment.value("PATH") or "PATH" not in environment.variables
     for name in LOADER_VARIABLES:
         if variable := environment.variables.get(name):

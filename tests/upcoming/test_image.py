@@ -56,6 +56,20 @@ def test_a_healthy_image_passes_in_each_command_and_no_secret_is_shown(image, h1
     assert not any("hunter2" in run.said for run in runs)
 
 
+@pytest.mark.parametrize("path", [TORCH, NCCL])
+@pytest.mark.parametrize("size", [0, 3000])
+def test_a_damaged_library_does_not_pass(image, h100, path, size):
+    files = {TORCH: torch("sm_90"), NCCL: nccl("2.27.3+cuda12.8")}
+    files[path] = files[path][:size]
+    assert alarms(image(files), h100)[0]["rule.imageSeen"] == "unknown"
+
+
+@pytest.mark.parametrize("prefix", ["opt/venv", "srv/own"])
+def test_a_pytorch_that_is_not_on_the_path_is_said_to_be_unchecked(image, h100, prefix):
+    reference = image({f"{prefix}/lib/python3.12/site-packages/torch/lib/libtorch_cuda.so": torch("sm_80")})
+    assert alarms(reference, h100) == [{"rule.imageSeen": "unknown?"}]
+
+
 def test_each_kind_of_node_gets_its_own_answer(image, h100):
     reference = image({TORCH: torch("sm_80", "sm_90")})
     nodes = [

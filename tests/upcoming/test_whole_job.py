@@ -231,6 +231,8 @@ def test_libraries_that_come_when_the_pod_runs_blame_nobody_and_are_said_to_be_u
         ("export LD_LIBRARY_PATH=$(cat /etc/paths); torchrun", "sm_80"),
         ("/opt/new/bin/python3 train.py", "sm_70"),
         ("source /opt/new/bin/activate; torchrun", "sm_70"),
+        ("export PYTHONPATH=/opt/new/lib/python3.12/site-packages:$PYTHONPATH; torchrun", "sm_70"),
+        ("export PYTHONPATH=$PWD:$PYTHONPATH; torchrun", "sm_80"),
         ("pip install -U torch; torchrun", None),
         ("conda run -n new torchrun", None),
         ("/data/bin/python3 train.py", None),
@@ -247,6 +249,13 @@ def test_only_the_python_that_the_job_starts_is_judged(a4, image, script, answer
     found = findings(a4, job(script, {"/data": {"emptyDir": {}}}), image=image(files), rules_only=True)
     assert (found["rule.gpuKernels"].actual if "rule.gpuKernels" in found else None) == answer
     assert "rule.driverLibraryMatch" not in found
+
+
+@pytest.mark.parametrize("volume", [{"persistentVolumeClaim": {"claimName": "home"}}, "/opt/unread"])
+def test_packages_that_a_volume_hides_are_not_judged_and_are_said_to_be_unknown(a4, image, volume):
+    reference = image({training_image.TORCH: training_image.torch("sm_80")})
+    found = findings(a4, job("torchrun", {f"/{training_image.SITE}": volume}), image=reference, rules_only=True)
+    assert blocking(found) == {} and "a volume hides" in found["rule.imageSeen"].reason
 
 
 def test_ldconfig_in_the_command_brings_a_folder_onto_the_loaders_path(a4, image):

@@ -9,7 +9,7 @@ from configcheck.errors import ConfigcheckError
 from configcheck.images.image import Image, read_image
 from configcheck.jobs.launch_in_image import Launch
 from configcheck.jobs.node_kind import NodeKind
-from configcheck.jobs.shell.environment import UNKNOWN
+from configcheck.jobs.shell.environment import UNKNOWN, shown
 from configcheck.model.facts import Absent, Fact, Found, Unknown
 from configcheck.model.image import IMAGE, Kernels, PlannedImage
 from configcheck.model.settings import SETTINGS, always_collected
@@ -51,7 +51,9 @@ class ImageReader:
         unread = (fact.reason for name in (IMAGE, SETTINGS) if isinstance(fact := facts[name], Unknown))
         about = replace(about, unseen=about.unseen or next(unread, ""))
         paths, settings = GpuLibraries.of(facts.pop(IMAGE)), _settings(facts.pop(SETTINGS), launch, self.wanted)
-        if about.is_for_another_cpu or not launch.knows_python:
+        if hidden := next(filter(launch.hides, (paths.torch, paths.nccl)), ""):
+            about = replace(about, not_yet=about.not_yet or f"a volume hides the image's {shown(hidden)}")
+        if about.is_for_another_cpu or hidden or not launch.knows_python:
             facts, paths = {}, GpuLibraries()
         elif about.unseen or about.not_yet:
             facts = _of_wheels(facts)
@@ -60,13 +62,23 @@ class ImageReader:
             # A program may have them linked in. With no node either, nothing is left to judge.
             why = "the loader finds no NCCL, CUDA runtime or PyTorch in the image"
             about = replace(about, unseen=why) if node == NodeKind() else replace(about, not_yet=why)
-        kernels = (
-            Kernels(name, path, library.gpu_code)
-            for name, path in (("PyTorch", paths.torch), ("NCCL", paths.nccl))
-            if path and not launch.is_mounted(path) and (library := image.library(path))
-        )
-        about = replace(about, kernels=tuple(kernels))
+        about = _with_kernels(about, image, launch, paths)
         return facts | {SETTINGS: settings, IMAGE: Found(image.reference, details=about.stored())}
+
+
+def _with_kernels(about: PlannedImage, image: Image, launch: Launch, paths: GpuLibraries) -> PlannedImage:
+    """Where they are not read, it says why."""
+    for name, path in (("PyTorch", paths.torch), ("NCCL", paths.nccl)):
+        if not path or launch.is_mounted(path):
+            continue
+        if library := image.library(path):
+            about = replace(about, kernels=(*about.kernels, Kernels(name, path, library.gpu_code)))
+        else:
+            about = replace(about, unseen=about.unseen or f"{shown(path)} is damaged, or has no table of sections")
+    if not (paths.torch or about.not_yet) and (others := image.folders_with("libtorch_cuda.so")):
+        why = f"the Python on PATH has no PyTorch for GPUs, and the job may use the one in {shown(others[0])}"
+        about = replace(about, not_yet=why)
+    return about
 
 
 def _of_wheels(facts: dict[str, Fact]) -> dict[str, Fact]:
