@@ -119,7 +119,7 @@ class Session(requests.Session):
         if isinstance(error, requests.exceptions.ProxyError):
             return Unreachable(f"the proxy gives no connection to {host}. Check HTTPS_PROXY and NO_PROXY")
         if any(isinstance(cause, TimeoutError) for cause in causes):
-            return Unreachable(f"{host} does not answer in time. Check the network and HTTPS_PROXY")
+            return Unreachable(f"{host} does not answer in time. Check the network, HTTPS_PROXY and --timeout")
         reasons = [getattr(cause, "strerror", None) for cause in reversed(causes)]
         reason = next(filter(None, reasons), f"the answer is cut or not valid ({type(error).__name__})")
         return Unreachable(f"cannot read from {host}: {one_line(str(reason))}. Check the name, network and HTTPS_PROXY")

@@ -36,7 +36,7 @@ from configcheck.text.files import MIB, decode
 
 _CHEAP = 8 * MIB
 _MAX_MEMBERS = 10_000
-_ALIKE = "it holds several images that cannot be told apart. Write one alone, or give each a name"
+_ALIKE = "it holds several images that cannot be told apart. Delete it and write one, or give each a name"
 _NAMES = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
 
 
