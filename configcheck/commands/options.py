@@ -95,7 +95,7 @@ timeout = option(
     type=SECONDS,
     default=defaults.TIMEOUT,
     metavar="SECONDS",
-    help="Give up on a node, or on the API server, after this long.",
+    help="Give up on a node, the API server or a registry after this long.",
 )
 golden = option(
     "--golden",
