@@ -17,6 +17,7 @@ class Kernels(Evidence):
     path: str = ""
     targets: tuple[str, ...] = ()
     """Such as sm_90, sm_90a or compute_120. Empty if they could not be read."""
+    lacks_cuda: bool = False
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,12 @@ def test_a_pytorch_that_is_not_on_the_path_is_said_to_be_unchecked(image, h100, 
     assert alarms(reference, h100) == [{"rule.imageSeen": "unknown?"}]
 
 
+def test_a_pytorch_without_cuda_warns(image, h100):
+    for_cpus = {TORCH.replace("cuda", "cpu"): roots.small_library()}
+    assert alarms(image(for_cpus), h100) == [{"rule.gpuKernels": "warn"}]
+    assert alarms(image(for_cpus | {TORCH: torch("sm_90")}), h100) == [{}]
+
+
 def test_each_kind_of_node_gets_its_own_answer(image, h100):
     reference = image({TORCH: torch("sm_80", "sm_90")})
     nodes = [

@@ -251,6 +251,12 @@ def test_only_the_python_that_the_job_starts_is_judged(a4, image, script, answer
     assert "rule.driverLibraryMatch" not in found
 
 
+@pytest.mark.parametrize(("script", "warns"), [("torchrun", True), ("pip install -U torch; torchrun", False)])
+def test_a_pytorch_without_cuda_warns_unless_the_job_replaces_it(a4, image, script, warns):
+    reference = image({training_image.TORCH.replace("cuda", "cpu"): ""})
+    assert ("rule.gpuKernels" in findings(a4, job(script), image=reference, rules_only=True)) == warns
+
+
 @pytest.mark.parametrize("volume", [{"persistentVolumeClaim": {"claimName": "home"}}, "/opt/unread"])
 def test_packages_that_a_volume_hides_are_not_judged_and_are_said_to_be_unknown(a4, image, volume):
     reference = image({training_image.TORCH: training_image.torch("sm_80")})

@@ -60,7 +60,7 @@ class ImageReader:
             paths = replace(paths, nccl=paths.nccl if "ncclVersion" in facts else "")
         elif not paths.torch and all(isinstance(facts[name], Absent) for name in _GPU_SOFTWARE):
             # A program may have them linked in. With no node either, nothing is left to judge.
-            why = "the loader finds no NCCL, CUDA runtime or PyTorch in the image"
+            why = "the loader finds no NCCL, CUDA runtime or PyTorch for GPUs in the image"
             about = replace(about, unseen=why) if node == NodeKind() else replace(about, not_yet=why)
         about = _with_kernels(about, image, launch, paths)
         return facts | {SETTINGS: settings, IMAGE: Found(image.reference, details=about.stored())}
@@ -75,10 +75,15 @@ def _with_kernels(about: PlannedImage, image: Image, launch: Launch, paths: GpuL
             about = replace(about, kernels=(*about.kernels, Kernels(name, path, library.gpu_code)))
         else:
             about = replace(about, unseen=about.unseen or f"{shown(path)} is damaged, or has no table of sections")
-    if not (paths.torch or about.not_yet) and (others := image.folders_with("libtorch_cuda.so")):
+    if paths.torch or launch.not_yet or not launch.knows_python:
+        return about
+    if others := image.folders_with("libtorch_cuda.so"):
         why = f"the Python on PATH has no PyTorch for GPUs, and the job may use the one in {shown(others[0])}"
-        about = replace(about, not_yet=why)
-    return about
+        return replace(about, not_yet=about.not_yet or why)
+    for_cpus = [folder for folder in image.folders_with("libtorch_cpu.so") if not launch.is_mounted(folder)]
+    return replace(
+        about, kernels=(*about.kernels, *(Kernels("PyTorch", each, lacks_cuda=True) for each in for_cpus[:1]))
+    )
 
 
 def _of_wheels(facts: dict[str, Fact]) -> dict[str, Fact]:

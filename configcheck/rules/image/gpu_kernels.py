@@ -16,7 +16,7 @@ _TARGET = re.compile(r"(sm|compute)_(\d{1,3})(\d)([af]?)")
 
 class GpuKernels(ImageRule):
     """With `--image`: PyTorch or NCCL has no kernels that the node's GPU can run. It only warns if the driver can
-    compile some from PTX.
+    compile some from PTX, or if PyTorch is built without CUDA, as it often is beside JAX.
     """
 
     name = "gpuKernels"
@@ -27,7 +27,10 @@ class GpuKernels(ImageRule):
 
     def check_image(self, node: Inputs, image: PlannedImage) -> Iterator[Finding]:
         for kernels in image.kernels if node.holds(GpuModel) else ():
-            if not kernels.targets:
+            if kernels.lacks_cuda:
+                reason = "PyTorch is built without CUDA, so it can use no GPU"
+                yield self.fired(reason, expected="a build for CUDA", source=kernels.path, status=Status.WARN)
+            elif not kernels.targets:
                 if kernels.library == "PyTorch":
                     fix = "Run python -c 'import torch; print(torch._C._cuda_getArchFlags())' in the image."
                     yield self.cannot_tell(f"{kernels.path} does not show which GPUs it has kernels for", fix)
