@@ -1,15 +1,17 @@
 """Sorts out the processes of the logs: which host names are real, which run each is of, and whose a loose line is."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from configcheck.logs.messages import Role
-from configcheck.logs.reader import LooseLine, Process, Stream
+from configcheck.logs.reader import ONCE_IN_A_RUN, LooseLine, Process, Stream
 from configcheck.logs.record import Topic
 from configcheck.nccl.outcome import Transport
 
 _FEW = 2
 """A name that was made by tearing is in at most this many records of a process."""
+_NUMBER = re.compile(r"-?[\d.]+")
 
 
 def sort_out(streams: Sequence[Stream]) -> None:
@@ -41,8 +43,11 @@ def _mend_names(streams: Sequence[Stream]) -> None:
         kept, by_pid = [], defaultdict[str, list[str]](list)
         for process in stream.processes:
             by_pid[process.pid] += [process.host] if process.host in real else []
-        for process in stream.processes:
-            names = [] if process.host in real else _names_for(process, clean, real, by_name, longer[process.host])
+        own = {(process.host, process.pid): process for process in stream.processes}
+        for process in sorted(stream.processes, key=lambda each: len(each.host)):  # An ending is mended first.
+            names = _without_text_before(process, own)
+            if not names and process.host not in real:
+                names = _names_for(process, clean, real, by_name, longer[process.host])
             if not names and process.host not in real and not process.heard:
                 names = [host for host in by_pid[process.pid] if _lacks_the_middle(process.host, host)]
             if len(names) == 1:
@@ -50,6 +55,21 @@ def _mend_names(streams: Sequence[Stream]) -> None:
             if len(names) == 1 or (not names and (clean[process.host] or process.records > _FEW)):
                 kept.append(process)
         stream.processes = _merged(kept)
+
+
+def _without_text_before(process: Process, own: dict[tuple[str, str], Process]) -> list[str]:
+    """A program can end many lines alike and with no line feed, as nccl-tests does in its table."""
+    for ending in _endings(process.host):
+        if (other := own.get((ending, process.pid))) and _agree(process, other):
+            starts = [each for each in (process, other) if any(topic in each.told for topic in ONCE_IN_A_RUN)]
+            is_number = _NUMBER.fullmatch(process.host.removesuffix(ending)) and ending[0].isalpha()
+            if starts == [other] or (is_number and not starts):
+                return [other.host]
+    return []
+
+
+def _agree(process: Process, other: Process) -> bool:
+    return all(other.value(topic) in ("", value) for topic, (value, _) in process.told.items())
 
 
 def _names_for(
@@ -65,15 +85,13 @@ def _names_for(
     def may_be(other: Process | None) -> bool:
         if not other or other.host == name or clean[other.host] < max(clean[name], 1) + (not process.glued):
             return False
-        return all(other.value(topic) in ("", value) for topic, (value, _) in process.told.items())
+        return _agree(process, other)
 
     for ending in _endings(name):
+        if (other := by_name.get((ending, process.pid))) and may_be(other):
+            return [other.host]  # The ending may be a damaged name too, which has been mended.
         is_glued = not clean[name] and clean[ending]
-        if (
-            is_glued
-            or may_be(by_name.get((ending, process.pid)))
-            or (process.records == 1 and _is_odd(name, ending, real))
-        ):
+        if is_glued or (process.records == 1 and _is_odd(name, ending, real)):
             return [ending]
     return [host for host in longer if may_be(by_name.get((host, process.pid)))]
 

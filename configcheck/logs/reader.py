@@ -18,7 +18,7 @@ from configcheck.text.display import one_line
 
 MAX_PROCESSES = 50_000
 _MAX_TOPICS, _MAX_HEARD, _MAX_OPEN, _MAX_LOOSE = 150, 12, 16, 2000
-_ONCE_IN_A_RUN = (Topic.ADDRESS, Topic.CUDA)
+ONCE_IN_A_RUN = (Topic.ADDRESS, Topic.CUDA)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?")
 _NOT_OF_THE_RANK = re.compile(rf"{_TIME.pattern}\S*|\d\d:\d\d:\d\d\S*|std(?:out|err)|\x1b\[[\d;]*m|[\s\[\]\ufeff]")
 _NOT_NCCLS = re.compile(
@@ -207,7 +207,7 @@ def _quote(text: str, message: Message | None = None) -> str:
 
 
 def _starts_again(process: Process, told: statements.Told) -> bool:
-    repeats = any(topic in told and topic in process.told for topic in _ONCE_IN_A_RUN)
+    repeats = any(topic in told and topic in process.told for topic in ONCE_IN_A_RUN)
     return repeats and Topic.NETWORK in process.told
 
 

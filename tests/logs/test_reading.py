@@ -117,6 +117,23 @@ def test_the_programs_text_that_runs_into_a_name_makes_no_host(write, before):
     assert list(choices(write(started(2) + before + info("gpu-2", "Connected all rings")))) == ["gpu-1", "gpu-2"]
 
 
+@pytest.mark.parametrize("start", [started(2), info("gpu-1", "Connected all rings")], ids=["whole", "its end"])
+def test_the_table_of_nccl_tests_makes_no_host_however_many_rows_it_has(write, start):
+    rows = ("  8  2  float  sum  -1", "  83.3  100.6  10", "  83.3  100.6  0")
+    text = start + "".join(row + info("gpu-1", "AllReduce: opCount 0") for row in rows) * 9
+    assert list(choices(write(text))) == list(choices(write(start)))
+
+
+def test_a_damaged_name_that_ends_in_another_damaged_one_makes_no_host(write):
+    line = info("gpu-1", "Connected all rings")
+    text = line * 3 + f"{line[:-1]} 0{line[:-1]} x0{line}"
+    assert list(choices(write(text))) == ["gpu-1"]
+
+
+def test_hosts_whose_names_end_alike_stay_apart_if_each_shows_its_start(write):
+    assert list(choices(write(started(2).replace("gpu-2", "1gpu-1")))) == ["1gpu-1", "gpu-1"]
+
+
 @pytest.mark.parametrize("torn", ["x3006c0sn0", "xn0"])
 def test_a_name_that_lost_its_middle_makes_no_host(write, torn):
     text = started(1).replace("gpu-1", "x3006c0s25b0n0") + info(torn, "Connected all rings")
