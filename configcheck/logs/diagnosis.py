@@ -79,9 +79,9 @@ def _filled(means: str, heard: Heard) -> str:
 def _of_messages(process: Process) -> Iterator[_Found]:
     """Only a process's first failure counts. What it prints after that comes from the same fault."""
     has_failed = has_stalled = False
-    in_order = sorted(process.heard.values(), key=lambda each: (_role(each) is Role.ECHO, each.line))
+    in_order = sorted(process.heard.values(), key=lambda each: (each.role is Role.ECHO, each.line))
     for heard in in_order:
-        role, row = _role(heard), heard.message
+        role, row = heard.role, heard.message
         went_on = not heard.origin and heard.line < process.went_on_at
         if went_on and role in (Role.STALLS, Role.ECHO):
             continue
@@ -93,7 +93,8 @@ def _of_messages(process: Process) -> Iterator[_Found]:
         if role in (Role.LOSES_PEER, Role.STALLS, Role.ECHO) and process.ended_cleanly:
             continue  # Ranks do not all end at the same moment.
         is_echo = role is Role.ECHO or (not row and (has_failed or has_stalled))
-        has_failed, has_stalled = has_failed or is_failure, has_stalled or role is Role.STALLS
+        if not heard.is_unplaced:  # Another host's failure must not hide this one's.
+            has_failed, has_stalled = has_failed or is_failure, has_stalled or role is Role.STALLS
         text, fix = (_filled(row.means, heard), row.fix) if row else (_UNKNOWN_WARNING, _UNKNOWN_FIX)
         if row and row.after_fallback and (cause := cause_of_fallback(process)):
             text, fix = f"{text}: {cause[0]}", f"{cause[1]} {fix}"
@@ -103,10 +104,6 @@ def _of_messages(process: Process) -> Iterator[_Found]:
         source = process.source(heard.line, heard.origin)
         fault = Fault(weight, text, fix, heard.text, source, is_known=bool(row))
         yield _Found(process, fault, heard.line, heard.time, is_echo=is_echo)
-
-
-def _role(heard: Heard) -> Role:
-    return heard.message.role if heard.message else Role.SUSPECT
 
 
 def _with_other_ends(found: list[_Found], run: Sequence[Process]) -> list[_Found]:

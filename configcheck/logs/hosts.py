@@ -54,6 +54,10 @@ def _mend_names(streams: Sequence[Stream]) -> None:
                 process.host = names[0]
             if len(names) == 1 or (not names and (clean[process.host] or process.records > _FEW)):
                 kept.append(process)
+            else:
+                for heard in process.heard.values():
+                    loose = LooseLine(process.label, "", heard._replace(is_unplaced=True), None)
+                    stream.loose.setdefault((process.label, heard.message), loose)
         stream.processes = _merged(kept)
 
 
@@ -154,10 +158,11 @@ def _give_out_loose_lines(stream: Stream, processes: list[Process]) -> None:
         if line.version and stream.processes:
             for process in _printers_of_version(line, candidates, has_one_version):
                 process.told.setdefault(Topic.VERSION, (line.version, line.heard.line))
-        elif message := line.heard.message:
-            heard = line.heard._replace(origin=stream.origin, is_unplaced=not _on_one_host(candidates))
-            for process in _hearers(candidates, message.role):
-                process.heard.setdefault(message, heard)
+        elif not line.version:
+            is_unplaced = line.heard.is_unplaced or not _on_one_host(candidates)
+            heard = line.heard._replace(origin=stream.origin, is_unplaced=is_unplaced)
+            for process in _hearers(candidates, heard.role):
+                process.heard.setdefault(heard.message, heard)
 
 
 def _printers_of_version(line: LooseLine, candidates: list[Process], is_only_version: bool) -> list[Process]:
@@ -175,9 +180,7 @@ def _hearers(candidates: list[Process], role: Role) -> list[Process]:
     """Among several hosts, it is given to those whose own lines show trouble."""
     if role is Role.FALLBACK:
         return [each for each in candidates if each.value(Topic.NETWORK) in ("", Transport.SOCKET)]
-    failed = [
-        each for each in candidates if any(h.message and h.message.role is Role.FAILS for h in each.heard.values())
-    ]
+    failed = [each for each in candidates if any(heard.role is Role.FAILS for heard in each.heard.values())]
     return failed or candidates
 
 

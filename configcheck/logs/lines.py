@@ -26,6 +26,7 @@ each block."""
 # People who share a log replace the host's name, as with <node1>.
 _HEADER = re.compile(r"(.*)(?<![\w.-])(?!std(?:out|err)>)([\w.-]{1,253})>?:(\d{1,10}):\d+ +\[(-?\d{1,10})\]", re.ASCII)
 _NEXT_HEADER = re.compile(r"(?<![\w.-])[\w.-]*:\d+:\d+ \[-?\d+\]", re.ASCII)
+_PLACE = re.compile(r"\b\w+\.(?:cc?|cpp|cu|h):\d+(?= (?:\(\w+\) )?$)", re.ASCII)
 _COLOUR = re.compile(r"(?:\x1b|#033)?\[[\d;]{0,12}m|#01[25]")
 _QUOTE_OR_ESCAPE = re.compile(r'"|\\.')
 _REST_OF_STRING = re.compile(r'(?:[^"\\]|\\[^nr])*')
@@ -40,7 +41,7 @@ _OTHER_LIBRARIES = {
 class Line(NamedTuple):
     number: int
     level: str
-    """INFO, WARN or ATTN. Empty for a line with no header, such as one of libibverbs."""
+    """INFO, WARN or ATTN. Empty for a line with no header, such as one of libibverbs or a torn warning."""
     text: str
     """Empty if it tells only that the process is there."""
     label: str
@@ -122,7 +123,8 @@ def _line_at(data: bytes, at: int, number: int, tells: bool) -> Line | None:
     if not text.startswith(("NCCL INFO ", "NCCL WARN ", "NCCL ATTN ")):
         return None if before.endswith("NCCL INFO ") else Line(number, "", _plain(text), before)
     if not (header := _header(before)):
-        return None
+        place = None if text.startswith("NCCL INFO ") else _PLACE.search(before)
+        return Line(number, "", _plain(_NEXT_HEADER.split(text[10:])[0]), before, place=place[0]) if place else None
     level, text = text[5:9], text[10:] if tells else ""
     following = _NEXT_HEADER.search(text) if " [" in text and ":" in text and "NCCL " in text else None
     return Line(number, level, _plain(text[: following.start()] if following else text), *header, bool(following))

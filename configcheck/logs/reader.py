@@ -43,6 +43,10 @@ class Heard(NamedTuple):
     is_unplaced: bool = False
     """The line names no host, and could be another's."""
 
+    @property
+    def role(self) -> Role:
+        return self.message.role if self.message else Role.SUSPECT
+
 
 @dataclass(slots=True, eq=False)
 class Process:
@@ -80,7 +84,7 @@ class Process:
 
 
 class LooseLine(NamedTuple):
-    """It names no host: NCCL's version up to 2.21, or a message of libibverbs or libfabric."""
+    """It names no host: NCCL's version up to 2.21, a torn warning, or a message of libibverbs or libfabric."""
 
     label: int
     version: str
@@ -233,10 +237,12 @@ def _add_trial_failure(stream: Stream, line: Line) -> None:
 
 def _add_loose(stream: Stream, line: Line, after: Process | None) -> None:
     version = match[1] if (match := re.match(statements.VERSION, line.text)) else ""
-    message = None if version else message_in(line.text, False)
-    if (version or message) and len(stream.loose) < _MAX_LOOSE * (1 if version else 2):
+    message = None if version else message_in(line.text, False, line.place)
+    if message and message.role is Role.HARMLESS:
+        return
+    if (version or message or line.place) and len(stream.loose) < _MAX_LOOSE * (1 if version else 2):
         label = _hash_of(line.label)
-        heard = Heard(message, "" if version else _quote(line.text, message), line.number)
+        heard = Heard(message, "" if version else _quote(line.text, message), line.number, is_unplaced=bool(line.place))
         key = (label, version, after) if version else (label, message)
         stream.loose.setdefault(key, LooseLine(label, version, heard, after))
 

@@ -140,6 +140,39 @@ def test_a_name_that_lost_its_middle_makes_no_host(write, torn):
     assert list(choices(write(text))) == ["x3006c0s25b0n0"]
 
 
+@pytest.mark.parametrize("fault", ["Cuda failure 2 'out of memory'", "an oddity"])
+@pytest.mark.parametrize(
+    "before",
+    ["misc/socket.cc:50", "9 [0] misc/socket.cc:50 (socketWait)", "[pod]:70:99 [0] init.cc:9", "2:70:99 [0] init.cc:9"],
+)
+def test_a_warning_that_has_lost_its_host_is_shown_and_blames_none(write, before, fault):
+    path = write(started(12) + f"{before} NCCL WARN {fault}\n")
+    (lead,) = explained(path).opening.leads
+    assert (lead.quote, "names no host" in lead.text, len(lead.where)) == (fault, True, 12)
+    result = configcheck("diff", "--from", path, "--rules-only")
+    assert (result.code, "warn " in result.out, "names no host" in " ".join(result.out.split())) == (0, True, True)
+
+
+def test_a_warning_that_has_lost_its_host_does_not_hide_a_hosts_own_failure(write):
+    path = write(
+        started(2) + "init.cc:9 NCCL WARN Failed to malloc 8 bytes\n" + warn("gpu-2", "Duplicate GPU detected")
+    )
+    verdicts = configcheck("diff", "--from", path, "--rules-only", "--format=json").verdicts
+    assert verdicts == {"gpu-1": "pass", "gpu-2": "drift"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "+ grep 'NCCL WARN Cuda failure' job.log",
+        "found 0 NCCL WARN lines",
+        "ras/client_support.cc:160 NCCL WARN Call to bind failed: Address already in use",
+    ],
+)
+def test_other_lines_with_no_host_are_no_lead(write, line):
+    assert explained(write(f"{started(2)}{line}\n")).opening.leads == []
+
+
 def test_hosts_whose_names_end_alike_stay_apart(write):
     text = "".join(info(host, "Using network IB") for host in ("node1", "gpunode1", "1"))
     assert sorted(choices(write(text))) == ["1", "gpunode1", "node1"]
