@@ -137,8 +137,9 @@ def _add(node: NodeSnapshot, name: str, record: LogRecord) -> None:
 
 def _notes(streams: list[Stream]) -> Iterator[Note]:
     whole = [stream for stream in streams if not stream.broke_off]  # The caller says why the others are not.
-    if failures := dict.fromkeys(text for stream in streams for text in stream.trial_failures):
-        yield from (Note(text, is_fault=True) for text in failures)
+    if failures := dict.fromkeys(each for stream in streams for each in stream.trial_failures.items()):
+        for text, is_earlier in sorted(failures, key=lambda each: each[1]):
+            yield Note(f"in an earlier run, {text}" if is_earlier else text, is_fault=True)
     elif whole and not any(stream.processes for stream in streams):
         yield Note(
             f"No log {'' if len(whole) == len(streams) else 'that was read '}has a line of NCCL's.", TURN_ON_THE_LOG

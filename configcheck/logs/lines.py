@@ -16,7 +16,7 @@ from typing import NamedTuple
 from configcheck.logs.thinning import BEFORE, Channels, Repeats
 from configcheck.text.files import CHUNK
 
-TRIAL_FAILED = "configcheck trial: failed "
+TRIAL_FAILED, TRIAL_PASSED = "configcheck trial: failed", "configcheck trial: passed"
 _LENGTH = 2200
 """How far a record can reach after the word NCCL. NCCL cuts its own lines at 2,048 bytes."""
 _READ_IN_FULL, _SAMPLE = 20_000, 2
@@ -33,7 +33,7 @@ _REST_OF_STRING = re.compile(r'(?:[^"\\]|\\[^nr])*')
 _OTHER_LIBRARIES = {
     b"libibverbs: Warning: ": re.compile(rb"libibverbs: Warning: "),
     b"ibfabric": re.compile(rb"libfabric:\d+:.{0,120}?(?:<|\\u003[cC])warn|Libfabric EFA provider is operating"),
-    TRIAL_FAILED.encode(): re.compile(TRIAL_FAILED.encode()),
+    b"configcheck trial: ": re.compile(f"(?:{TRIAL_FAILED}|{TRIAL_PASSED})[ :]".encode()),
 }
 """By a text that is quicker to look for."""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from configcheck.errors import ConfigcheckError
 from configcheck.logs import statements
-from configcheck.logs.lines import TRIAL_FAILED, Line, Scanner
+from configcheck.logs.lines import TRIAL_FAILED, TRIAL_PASSED, Line, Scanner
 from configcheck.logs.messages import Message, Role, all_messages, message_in
 from configcheck.logs.record import NO_PLUGIN, OFF, Topic, without_numbers
 from configcheck.logs.statements import Step
@@ -99,7 +99,8 @@ class Stream:
     workload: str
     processes: list[Process] = field(default_factory=list)
     loose: dict[object, LooseLine] = field(default_factory=dict)
-    trial_failures: list[str] = field(default_factory=list)
+    trial_failures: dict[str, bool] = field(default_factory=dict)
+    """Each with whether a later trial passed."""
     broke_off: bool = False
     drops_repeats: bool = False
     """Ray prints a line once for all workers, so a missing line means nothing."""
@@ -131,6 +132,9 @@ class LogReader:
                 if line.text.startswith(TRIAL_FAILED) and not line.level:
                     count += 1
                     _add_trial_failure(stream, line)
+                    continue
+                if line.text.startswith(TRIAL_PASSED) and not line.level:
+                    stream.trial_failures = dict.fromkeys(stream.trial_failures, True)
                     continue
                 if not line.level:
                     _add_loose(stream, line, process)
@@ -231,8 +235,8 @@ def _replaces(topic: str, new: str, old: str, line: Line) -> bool:
 
 def _add_trial_failure(stream: Stream, line: Line) -> None:
     text = one_line(line.text.replace("configcheck trial:", "the trial", 1), 600)
-    if text not in stream.trial_failures and len(stream.trial_failures) < _MAX_HEARD:
-        stream.trial_failures.append(text)
+    if text in stream.trial_failures or len(stream.trial_failures) < _MAX_HEARD:
+        stream.trial_failures[text] = False
 
 
 def _add_loose(stream: Stream, line: Line, after: Process | None) -> None:

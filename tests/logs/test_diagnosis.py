@@ -137,3 +137,22 @@ def test_two_hosts_that_differ_are_a_lead_though_a_third_does_not_say(write):
     text = started(3) + info("gpu-1", "cudaDriverVersion 12080") + info("gpu-2", "cudaDriverVersion 12040")
     (lead,) = explained(write(text)).opening.leads
     assert lead.text == "the ranks differ in cudaVersion: 12.8 on gpu-1; 12.4 on gpu-2"
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        'failed at step "rendezvous": ranks 1-2 never arrived',
+        "failed on rank 0 (gpu-1): no log of NCCL's shows the transport",
+        "failed: the all-reduces work, but NCCL did not choose what it should",
+    ],
+)
+def test_a_failed_trial_is_the_lead_and_is_of_an_earlier_run_once_another_has_passed(write, failure):
+    failed, passed = f"configcheck trial: {failure}\n", "configcheck trial: passed: ranks 0-1 (gpu-1, gpu-2), by nccl\n"
+
+    def leads(text):
+        return [lead.text for lead in explained(write(text)).opening.leads]
+
+    assert leads(failed) == leads(started(2) + failed) == leads(failed + passed + failed) == [f"the trial {failure}"]
+    assert leads(failed + passed + started(2)) == [f"in an earlier run, the trial {failure}"]
+    assert leads(passed + started(2)) == []
