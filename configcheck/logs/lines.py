@@ -22,6 +22,8 @@ _LENGTH = 2200
 _READ_IN_FULL, _SAMPLE = 20_000, 2
 """Most records tell only that a rank is alive. Of those we read the first few thousand of a job, and then a sample of
 each block."""
+_MOST_WRAPPINGS = 3
+"""A shipper may put Docker's JSON into a string of its own JSON."""
 
 # People who share a log replace the host's name, as with <node1>.
 _HEADER = re.compile(r"(.*)(?<![\w.-])(?!std(?:out|err)>)([\w.-]{1,253})>?:(\d{1,10}):\d+ +\[(-?\d{1,10})\]", re.ASCII)
@@ -100,7 +102,7 @@ class Scanner:
 def _either(patterns: Sequence[str]) -> bytes:
     """Without their groups, whose names may clash. In JSON, some programs write / as \\/, and Go writes > as a code."""
     joined = re.sub(r"(?<!\\)\((?!\?)|\(\?P<\w+>", "(?:", "|".join(patterns))
-    return joined.replace("NET/", r"NET\\?/").replace(" -> ", r" -(?:>|\\u003[eE]) ").encode()
+    return joined.replace("NET/", r"NET\\*/").replace(" -> ", r" -(?:>|\\+u003[eE]) ").encode()
 
 
 def _line_ends(data: bytes) -> int:
@@ -118,7 +120,9 @@ def _line_at(data: bytes, at: int, number: int, tells: bool) -> Line | None:
     before = data[data.rfind(b"\n", first, at) + 1 or first : at].rpartition(b"\r")[2].decode(errors="replace")
     end = data.find(b"\n", at, at + _LENGTH)
     text = data[at : end if end >= 0 else at + _LENGTH].partition(b"\r")[0].decode(errors="replace")
-    if '"' in before or "\\n" in before:
+    for _ in range(_MOST_WRAPPINGS):
+        if '"' not in before and "\\n" not in before:
+            break
         before, text = _out_of_string(before, text)
     if not text.startswith(("NCCL INFO ", "NCCL WARN ", "NCCL ATTN ")):
         return None if before.endswith("NCCL INFO ") else Line(number, "", _plain(text), before)
@@ -140,16 +144,17 @@ def _header(before: str) -> tuple[str, str, str, str, str] | None:
 
 
 def _plain(text: str) -> str:
-    return (_COLOUR.sub("", text) if "\x1b" in text or "#0" in text else text).partition("\0")[0].strip()
+    """A table's next column, or the frame that k9s draws, may follow a record."""
+    text = _COLOUR.sub("", text) if "\x1b" in text or "#0" in text else text
+    return text.partition("\0")[0].strip().partition("\t")[0].partition("│")[0].rstrip()
 
 
 def _out_of_string(before: str, text: str) -> tuple[str, str]:
     """In JSON, logfmt or CSV, a record ends where its string does. The other fields may hold secrets."""
     marks = list(_QUOTE_OR_ESCAPE.finditer(before))
-    if not (starts := [mark.end() for mark in marks if mark[0] in ('"', "\\n", "\\r")]):
-        return before, text
+    start = max((mark.end() for mark in marks if mark[0] in ('"', "\\n", "\\r")), default=0)  # It may be far back.
     rest = _REST_OF_STRING.match(text)
-    return _unescaped(before[starts[-1] :]), _unescaped(rest[0] if rest else "")
+    return _unescaped(before[start:]), _unescaped(rest[0] if rest else "")
 
 
 def _unescaped(text: str) -> str:

@@ -17,7 +17,7 @@ Told = dict[str, str]
 
 VERSION = r"NCCL version (\d{1,3}\.\d{1,3}\.\d{1,3})[\w.-]{0,20}\+"
 _NAME = r"([\w.-][\w .-]{0,39}?)"
-_END = r"(?=\s*$|\s*[\[\"\\\r\n\x1b#])"
+_END = r"(?=\s*$|\s*(?:[\[\"\\\t\r\n\x1b#]|│))"
 _PORT = re.compile(r"([\w.-]{1,64}):(\d+)/(IB|RoCE)\b")
 
 

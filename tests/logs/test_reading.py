@@ -44,6 +44,16 @@ FORMS = {
     "a shipper": each_line(lambda line: json.dumps({"nodes": [1], "a": 'x"y', "msg": f"\n{line}", "key": "hunter2"})),
     "escaped slashes": each_line(lambda line: json.dumps({"log": line}).replace("/", "\\/")),
     "one JSON array": lambda text: json.dumps([{"textPayload": line} for line in text.splitlines()], indent=1).encode(),
+    "Docker's, shipped": each_line(
+        lambda line: json.dumps(
+            {"message": json.dumps({"log": f"\n{line}\n", "pw": "hunter2"}).translate(AS_GO_WRITES)}
+        )
+    ),
+    "long strings in strings": lambda text: "\n".join(
+        json.dumps({"a": json.dumps({"log": part, "pw": "hunter2"})}) for part in text.split("\n\n")
+    ).encode(),
+    "TSV": each_line(lambda line: f"{TIME}\t{line}\thunter2"),
+    "k9s": each_line(lambda line: f"│ {line:200} │"),
     "CSV": each_line(lambda line: f'{TIME},"{line}",hunter2'),
     "a device that was never set": lambda text: text.replace(":99 [0] ", ":99 [32626] ").encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
