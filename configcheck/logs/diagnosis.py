@@ -175,10 +175,12 @@ def _is_alone(process: Process) -> bool:
 
 def _unfinished(run: Sequence[Process]) -> Iterator[_Found]:
     finished = {identity for process in run for identity in process.finished}
+    ends_in = {(each.host, each.pid, step): each.origin for each in run for step in each.begun_elsewhere}
     waiting = defaultdict(list)
     for process in run:
         for step, line in process.open.values():
-            waiting[step.id, step.size].append((process, step.rank, line))
+            if ends_in.get((process.host, process.pid, step), process.origin) == process.origin:
+                waiting[step.id, step.size].append((process, step.rank, line))
     for (identity, size), members in waiting.items():
         ranks = {rank for _, rank, _ in members}
         text = f"{_ranks(ranks)} of {size} never finished starting NCCL, or the log ends there"

@@ -71,6 +71,8 @@ class Process:
     """The communicators in which it has not finished starting."""
     finished: tuple[str, ...] = ()
     """The IDs of the last ones in which it has."""
+    begun_elsewhere: tuple[Step, ...] = ()
+    """Starts that end in this file and do not begin in it, as after a log was rotated."""
     went_on_at: int = 0
     """The last line that shows it to have got over all that came before."""
     has_started: bool = False
@@ -204,6 +206,8 @@ class LogReader:
         # The line with the timings has no handle. It stands in where the line before it was torn.
         alike = (handle for handle, (begun, _) in process.open.items() if begun[:2] == step[:2])
         begun, _ = process.open.pop(step.handle or next(alike, ""), (step, 0))
+        if begun is step and step.handle and not step.is_clean_end and len(process.begun_elsewhere) < _MAX_OPEN:
+            process.begun_elsewhere += (step._replace(is_start=True),)
         if begun.id:
             process.finished = (sys.intern(begun.id), *process.finished[:_MAX_OPEN])
 

@@ -156,3 +156,12 @@ def test_a_failed_trial_is_the_lead_and_is_of_an_earlier_run_once_another_has_pa
     assert leads(failed) == leads(started(2) + failed) == leads(failed + passed + failed) == [f"the trial {failure}"]
     assert leads(failed + passed + started(2)) == [f"in an earlier run, the trial {failure}"]
     assert leads(passed + started(2)) == []
+
+
+def test_a_start_that_ends_in_the_next_file_of_a_rotated_log_has_finished(write):
+    lines = started(2).splitlines(keepends=True)
+    for cut in range(1, len(lines)):
+        assert explained(write("".join(lines[:cut])), write("".join(lines[cut:]))).opening.leads == []
+    stuck = write("".join(lines[:-1]))
+    (lead,) = explained(stuck, write(step("gpu-2", 1, 2, "COMPLETE", identity="0x77"))).opening.leads
+    assert (nodes_of(lead), "never finished" in lead.text) == (["gpu-2"], True)
