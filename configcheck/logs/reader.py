@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -28,6 +28,7 @@ _NOT_NCCLS = re.compile(
     re.DOTALL,
 )
 """Where another program's text may begin: a variable, a URL, JSON, a control code, a secret's name, a long code."""
+_CUT_HEADER = re.compile(r"(?<![\w.-])([\w.-]+):(?:(\d+):(?:\d+ (?:\[(?:-?\d+\] )?)?)?)?$", re.ASCII)
 _REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
 
 
@@ -155,6 +156,7 @@ class LogReader:
                     process = None
                 if not process:
                     process = running[key] = Process(origin, *key, line.number, _hash_of(line.label), earlier)
+                    process.glued += _begins_in_a_header(line, running)
                 self._add(process, line, told, step)
         except Exception:
             stream.broke_off = True
@@ -216,6 +218,14 @@ def _quote(text: str, message: Message | None = None) -> str:
     if message and message.role is Role.FALLBACK:  # It is never quoted, and its pattern must still match.
         return one_line(text, 500)
     return one_line(_NOT_NCCLS.sub("...", text[:400]))
+
+
+def _begins_in_a_header(line: Line, known: Container[tuple[str, str]]) -> bool:
+    """Then the rest of that header has become a part of the host's name."""
+    if "NCCL " in line.label or not (cut := _CUT_HEADER.search(line.label)):
+        return False
+    pids = [cut[2]] if cut[2] else [line.host[:size] for size in range(1, 11) if line.host.isdigit()]
+    return any((cut[1], pid) in known for pid in pids)
 
 
 def _starts_again(process: Process, told: statements.Told) -> bool:

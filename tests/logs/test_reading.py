@@ -140,6 +140,19 @@ def test_a_damaged_name_that_ends_in_another_damaged_one_makes_no_host(write):
     assert list(choices(write(text))) == ["gpu-1"]
 
 
+@pytest.mark.parametrize(
+    "torn", ["gpu-1:70:7pu-2:70:70", "gpu-1:70:70 [0pu-2:70:70", "gpu-1:70:70 [0] NCu-2:70:70", "gpu-1:70:70:70"]
+)
+def test_a_header_that_begins_inside_another_makes_no_host(write, torn):
+    text = f"{started(2)}{torn} [0] NCCL INFO Connected all rings\n"
+    assert list(choices(write(text))) == ["gpu-1", "gpu-2"]
+
+
+@pytest.mark.parametrize("label", ["job.log:12:", "10:00:00 [3] ", "gpu-1:"])
+def test_a_label_that_looks_like_a_header_hides_no_host(write, label):
+    assert list(choices(write(started(2) + label + info("gpu-3", "Connected all rings"))))[-1] == "gpu-3"
+
+
 def test_hosts_whose_names_end_alike_stay_apart_if_each_shows_its_start(write):
     assert list(choices(write(started(2).replace("gpu-2", "1gpu-1")))) == ["1gpu-1", "gpu-1"]
 
