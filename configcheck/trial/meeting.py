@@ -85,7 +85,9 @@ class Meeting:
         """torchrun's store outlives a restart. So each rank draws a new ticket, and rank 0 answers with its own."""
         ticket = self.child.ask(self.last_moment, "add", "configcheck/tickets", 1)
         self.is_connected = True
-        own = [ticket, self.place.size, self.options.backend]
+        given = {"--golden": self.review.has_golden, "--min-bandwidth": self.options.min_bandwidth}
+        checks = [option for option, value in given.items() if value]
+        own = [ticket, self.place.size, self.options.backend, *checks]
         self._welcome = json.dumps(own)
         theirs = own
         if self.place.rank:
@@ -93,8 +95,10 @@ class Meeting:
         if not theirs:
             return False
         self.prefix = f"configcheck/{theirs[0]}/"
-        if theirs[1:] != own[1:]:
-            self._object("it has {} ranks and {}, and rank 0 has {} ranks and {}".format(*own[1:], *theirs[1:]))
+        if theirs[1:3] != own[1:3]:
+            self._object("it has {} ranks and {}, and rank 0 has {} ranks and {}".format(*own[1:3], *theirs[1:3]))
+        if unmet := [option for option in checks if option not in theirs[3:]]:
+            self._object(f"it was given {' and '.join(unmet)}, but rank 0, which judges for all, was not")
         if (other := self._first(f"rank/{self.place.rank}", [ticket, self.place.node]))[0] != ticket:
             self._object(f"a process on {other[1]} has the same rank")
         self._store("add", "arrived", 1)

@@ -18,7 +18,7 @@ class FullReview(Review):
     def __init__(self, options: Options, golden: str | None) -> None:
         self._options = options
         self._probed: Snapshot | None = None
-        self._golden = None
+        self._golden, self.has_golden = None, golden is not None
         if golden is not None:  # Now, so that a mistake in it costs no trial.
             from configcheck.trial.choices import load_golden
 

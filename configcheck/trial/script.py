@@ -34,6 +34,8 @@ _EXAMPLE = '"facts: {ncclTransport: IB}"'
 
 
 class _AsksTransport(Review):
+    has_golden = True
+
     def __init__(self, transport: str) -> None:
         self._transport = transport
 

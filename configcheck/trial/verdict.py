@@ -69,6 +69,8 @@ class Verdict(NamedTuple):
 class Review:
     """What `configcheck trial` adds to this file."""
 
+    has_golden = False
+
     def prepare(self, place: Place) -> None:
         """Runs while PyTorch loads."""
 

@@ -192,6 +192,12 @@ def test_ranks_that_disagree_about_the_size(ranks):
     assert_all_fail(results, "on rank 1 (node1): it has 3 ranks and gloo, and rank 0 has 2 ranks")
 
 
+def test_a_check_that_rank_0_lacks_is_not_passed_over(ranks, write):
+    write("facts: {ncclTransport: IB}", "ib.yaml")
+    results = ranks(f"{GLOO} -- python started.py", "", "CONFIGCHECK_GOLDEN=ib.yaml CONFIGCHECK_MIN_BANDWIDTH=9999")
+    assert_all_fail(results, "on rank 1 (node1): it was given --golden and --min-bandwidth, but rank 0")
+
+
 def test_the_cuda_build_without_a_gpu_fails_with_that_cause(nodes, torch_packages):
     command = f"PYTHONPATH={torch_packages} CUDA_VISIBLE_DEVICES= python trial.py -- {sys.executable} started.py"
     (result,) = nodes(command)
