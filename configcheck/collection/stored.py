@@ -32,6 +32,8 @@ _PART_OF_OURS = re.compile(r'"(configcheckVersion|facts|workloads)":\s*["{\[]|^@
 _SNAPSHOT_START = re.compile(r'[\s\ufeff]*\{.*?"(schemaVersion"\s*:|nodes"\s*:\s*\[)', re.DOTALL)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{|\[\s*[\[\]{"])')
 _NCCL_RECORD = re.compile(r"\d\] (\S+ ){0,2}NCCL (INFO|WARN) ")
+_PACKED = (".bz2", ".lz4", ".xz", ".zip", ".zst")
+"""Told by the name, because a checkpoint beside the logs is a zip file too."""
 _WHAT_TO_GIVE = "Give a snapshot, or the output of configcheck probe's script, or a job's log with NCCL_DEBUG=INFO"
 
 
@@ -110,6 +112,8 @@ class _Files:
             is_log = self._reader.read(_watched_for_probes(whole, marked), "stdin" if path == "-" else path)
             self._has_logs |= bool(is_log)
             if not marked:
+                if path.lower().endswith(_PACKED) and (not is_log or "\0" in text):
+                    raise ConfigcheckError(f"{path}: it is packed, and only gzip is read. Unpack it, or leave it out")
                 if not is_log and _PART_OF_OURS.search(text):  # What is left of a snapshot, or of a probe's output.
                     raise ConfigcheckError(_why_unusable(head, path))
                 if not is_log:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import lzma
 import random
 
 import pytest
@@ -82,6 +83,16 @@ def test_a_folder_with_a_file_for_each_rank_and_others_beside_them(write):
     folder = write("Traceback: hunter2", "logs/stderr.txt").parent
     result = configcheck("diff", "--from", folder, "--peers", "--format=json")
     assert (result.verdicts["gpu-3"], "stderr.txt" in result.err, "hunter2" in result.said) == ("drift", True, False)
+
+
+@pytest.mark.parametrize("name", ["2.log.xz", "2.ZIP"])
+def test_a_log_that_is_packed_in_another_way_is_not_left_out(write, name):
+    write(b"PK\3\4\0\0", "logs/model.pt")
+    folder = write(real("healthy", "gpu-1"), "logs/1.log").parent
+    assert list(choices(folder)) == ["gpu-1"]
+    write(lzma.compress(real("turned off", "gpu-2").encode()), f"logs/{name}")
+    with pytest.raises(ConfigcheckError, match=f"{name}: it is packed"):
+        choices(folder)
 
 
 def test_a_message_of_libibverbs_in_slurms_other_file_finds_its_rank_by_the_label(write):
