@@ -18,6 +18,7 @@ _WEIGHTS = {
     Role.LOSES_PEER: Weight.LOST_PEER,
     Role.STALLS: Weight.UNFINISHED,
     Role.ECHO: Weight.SUSPECT,
+    Role.TIMES_OUT: Weight.SUSPECT,
     Role.SUSPECT: Weight.SUSPECT,
     Role.WARNS: Weight.MAY_HURT,
 }
@@ -92,7 +93,7 @@ def _of_messages(process: Process) -> Iterator[_Found]:
             continue
         if role in (Role.LOSES_PEER, Role.STALLS, Role.ECHO) and process.ended_cleanly:
             continue  # Ranks do not all end at the same moment.
-        is_echo = role is Role.ECHO or (not row and (has_failed or has_stalled))
+        is_echo = role in (Role.ECHO, Role.TIMES_OUT) or (not row and (has_failed or has_stalled))
         if not heard.is_unplaced:  # Another host's failure must not hide this one's.
             has_failed, has_stalled = has_failed or is_failure, has_stalled or role is Role.STALLS
         text, fix = (_filled(row.means, heard), row.fix) if row else (_UNKNOWN_WARNING, _UNKNOWN_FIX)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from configcheck.logs.messages import Role
-from configcheck.logs.reader import ONCE_IN_A_RUN, LooseLine, Process, Stream
+from configcheck.logs.reader import ONCE_IN_A_RUN, Heard, LooseLine, Process, Stream
 from configcheck.logs.record import Topic
 from configcheck.nccl.outcome import Transport
 
@@ -161,7 +161,7 @@ def _give_out_loose_lines(stream: Stream, processes: list[Process]) -> None:
         elif not line.version:
             is_unplaced = line.heard.is_unplaced or not _on_one_host(candidates)
             heard = line.heard._replace(origin=stream.origin, is_unplaced=is_unplaced)
-            for process in _hearers(candidates, heard.role):
+            for process in _hearers(candidates, heard):
                 process.heard.setdefault(heard.message, heard)
 
 
@@ -176,10 +176,13 @@ def _printers_of_version(line: LooseLine, candidates: list[Process], is_only_ver
     return [line.after] if line.after and line.after in candidates else (begun[-1:] or candidates[:1])
 
 
-def _hearers(candidates: list[Process], role: Role) -> list[Process]:
+def _hearers(candidates: list[Process], loose: Heard) -> list[Process]:
     """Among several hosts, it is given to those whose own lines show trouble."""
-    if role is Role.FALLBACK:
+    if loose.role is Role.FALLBACK:
         return [each for each in candidates if each.value(Topic.NETWORK) in ("", Transport.SOCKET)]
+    if loose.role is Role.TIMES_OUT:
+        begun = [each for each in candidates if each.origin != loose.origin or each.first_line < loose.line]
+        candidates = begun or candidates
     failed = [each for each in candidates if any(heard.role is Role.FAILS for heard in each.heard.values())]
     return failed or candidates
 

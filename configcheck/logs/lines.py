@@ -32,9 +32,11 @@ _PLACE = re.compile(r"\b\w+\.(?:cc?|cpp|cu|h):\d+(?= (?:\(\w+\) )?$)", re.ASCII)
 _COLOUR = re.compile(r"(?:\x1b|#033)?\[[\d;]{0,12}m|#01[25]")
 _QUOTE_OR_ESCAPE = re.compile(r'"|\\.')
 _REST_OF_STRING = re.compile(r'(?:[^"\\]|\\[^nr])*')
+_TIMED_OUT = b"Watchdog caught collective operation timeout: "
 _OTHER_LIBRARIES = {
     b"libibverbs: Warning: ": re.compile(rb"libibverbs: Warning: "),
     b"ibfabric": re.compile(rb"libfabric:\d+:.{0,120}?(?:<|\\u003[cC])warn|Libfabric EFA provider is operating"),
+    _TIMED_OUT: re.compile(_TIMED_OUT),
     b"configcheck trial: ": re.compile(f"(?:{TRIAL_FAILED}|{TRIAL_PASSED})[ :]".encode()),
 }
 """By a text that is quicker to look for."""

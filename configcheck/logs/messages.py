@@ -18,6 +18,8 @@ class Role(StrEnum):
     """NCCL tries again. It counts only if the rank gets no further."""
     ECHO = "echo"
     """NCCL prints it after some other fault."""
+    TIMES_OUT = "timesOut"
+    """The process waited for others. That is never the cause, and never harmless."""
     SUSPECT = "suspect"
     """Jobs can live with it, but it can also be why one failed."""
     WARNS = "warns"

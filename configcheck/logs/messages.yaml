@@ -1,7 +1,7 @@
 # Messages that name a failure or a fallback. The first row that matches counts.
 #
 #   pattern         a regular expression for the start of the text after NCCL WARN, or after NCCL INFO if `info` is true.
-#                   Lines of libibverbs and libfabric start at the library's name
+#                   Lines of libibverbs and libfabric start at the library's name, and PyTorch's after [Rank N]
 #   place           the row counts only for a warning from this file of NCCL's source
 #   role            see Role in messages.py
 #   means, fix      what we say. {name} stands for a group of the pattern
@@ -14,7 +14,7 @@
 #
 # https://github.com/NVIDIA/nccl                https://github.com/Mellanox/nccl-rdma-sharp-plugins
 # https://github.com/aws/aws-ofi-nccl           https://github.com/ofiwg/libfabric
-# https://github.com/linux-rdma/rdma-core
+# https://github.com/linux-rdma/rdma-core       https://github.com/pytorch/pytorch
 
 # --- NCCL cannot start
 - pattern: '(Bootstrap : no socket interface found|NET/Socket : no interface found|NET/IB : No IP interface found)'
@@ -529,6 +529,14 @@
   releases: NCCL 2.14 to 2.30
   examples:
     - 'group.cc:64 -> 2 [Async thread]'
+- pattern: 'Watchdog caught collective operation timeout: '
+  role: timesOut
+  means: PyTorch gave up waiting for a collective operation
+  fix: Look first at the ranks that did not print this. They may have died, be slow, or have called another operation. PyTorch's flight recorder saves each rank's last calls. Set TORCH_NCCL_DUMP_ON_TIMEOUT=1, and TORCH_NCCL_TRACE_BUFFER_SIZE above 0.
+  source: PyTorch torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp
+  releases: PyTorch 1.10 to 2.14
+  examples:
+    - 'Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600013 milliseconds before timing out.'
 
 # --- aws-ofi-nccl and libfabric
 - pattern: 'NET/OFI Selected [Pp]rovider is (?P<provider>tcp|sockets)\b'

@@ -87,7 +87,7 @@ class Process:
 
 
 class LooseLine(NamedTuple):
-    """It names no host: NCCL's version up to 2.21, a torn warning, or a message of libibverbs or libfabric."""
+    """It names no host: NCCL's version up to 2.21, a torn warning, or a message of another library."""
 
     label: int
     version: str
@@ -261,8 +261,11 @@ def _add_loose(stream: Stream, line: Line, after: Process | None) -> None:
     if (version or message or line.place) and len(stream.loose) < _MAX_LOOSE * (1 if version else 2):
         label = _hash_of(line.label)
         heard = Heard(message, "" if version else _quote(line.text, message), line.number, is_unplaced=bool(line.place))
-        key = (label, version, after) if version else (label, message)
-        stream.loose.setdefault(key, LooseLine(label, version, heard, after))
+        loose = LooseLine(label, version, heard, after)
+        if heard.role is Role.TIMES_OUT:  # Most ranks print it. The last one shows whether the last run failed too.
+            stream.loose[message] = loose
+        else:
+            stream.loose.setdefault((label, version, after) if version else (label, message), loose)
 
 
 @lru_cache(maxsize=1024)

@@ -15,6 +15,7 @@ SHM = "Error: failed to extend /dev/shm/nccl-Xk2p1a to 9637892 bytes, error: No 
 SMALL_SHM = "/dev/shm is too small, or cannot be written"
 RETRY = info("gpu-1", "Call to connect returned Connection timed out, retrying")
 PINNING = "Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory"
+TIMED_OUT = "[rank1]:[E ProcessGroupNCCL.cpp:607] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL()\n"
 
 
 def verdicts(path):
@@ -165,3 +166,27 @@ def test_a_start_that_ends_in_the_next_file_of_a_rotated_log_has_finished(write)
     stuck = write("".join(lines[:-1]))
     (lead,) = explained(stuck, write(step("gpu-2", 1, 2, "COMPLETE", identity="0x77"))).opening.leads
     assert (nodes_of(lead), "never finished" in lead.text) == (["gpu-2"], True)
+
+
+def test_pytorchs_timeout_is_a_lead_that_blames_no_host(write):
+    ended = info("gpu-2", "comm 0x55d0 rank 1 nranks 2 cudaDev 0 busId 1b000 - Destroy COMPLETE")
+    for files in [started(2) + TIMED_OUT], [started(2) + ended + TIMED_OUT], [started(2), TIMED_OUT]:
+        paths = list(map(write, files))
+        (lead,) = explained(*paths).opening.leads
+        assert (nodes_of(lead), lead.text.startswith("PyTorch gave up waiting")) == (["gpu-1", "gpu-2"], True)
+        assert verdicts(paths) == {"gpu-1": "pass", "gpu-2": "pass"}
+
+
+@pytest.mark.parametrize("fault", [SHM, CLOSED.format(1)])
+def test_pytorchs_timeout_gives_way_to_a_fault_that_nccl_names(write, fault):
+    (lead,) = explained(write(started(2) + TIMED_OUT + warn("gpu-2", fault))).opening.leads
+    assert (nodes_of(lead), lead.quote) == (["gpu-2"], fault)
+
+
+def test_pytorchs_timeout_is_of_the_run_that_printed_it(write):
+    def are_earlier(text):
+        return {"earlier run" in lead.text for lead in explained(write(text)).opening.leads}
+
+    again = started(2).replace("busId 1b000", "busId 1c000")
+    assert are_earlier(started(2) + TIMED_OUT + again) == {True}
+    assert False in are_earlier(started(2) + TIMED_OUT + again + TIMED_OUT)
