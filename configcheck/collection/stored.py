@@ -113,7 +113,7 @@ class _Files:
             self._has_logs |= bool(is_log)
             if not marked:
                 if path.lower().endswith(_PACKED) and (not is_log or "\0" in text):
-                    raise ConfigcheckError(f"{path}: it is packed, and only gzip is read. Unpack it, or leave it out")
+                    raise ConfigcheckError(f"{path}: it is packed, and only gzip is read; unpack it, or leave it out")
                 if not is_log and _PART_OF_OURS.search(text):  # What is left of a snapshot, or of a probe's output.
                     raise ConfigcheckError(_why_unusable(head, path))
                 if not is_log:
