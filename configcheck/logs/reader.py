@@ -132,15 +132,14 @@ class LogReader:
         process = None
         try:
             for line in self._scanner.lines(chunks):
-                if line.text.startswith(TRIAL_FAILED) and not line.level:
-                    count += 1
-                    _add_trial_failure(stream, line)
-                    continue
-                if line.text.startswith(TRIAL_PASSED) and not line.level:
-                    stream.trial_failures = dict.fromkeys(stream.trial_failures, True)
-                    continue
                 if not line.level:
-                    _add_loose(stream, line, process)
+                    if line.text.startswith(TRIAL_FAILED):
+                        count += 1
+                        _add_trial_failure(stream, line)
+                    elif line.text.startswith(TRIAL_PASSED):
+                        stream.trial_failures = dict.fromkeys(stream.trial_failures, True)
+                    else:
+                        _add_loose(stream, line, process)
                     continue
                 count += 1
                 if "[repeated " in line.text:
