@@ -63,6 +63,8 @@ class ImageReader:
             why = "the loader finds no NCCL, CUDA runtime or PyTorch for GPUs in the image"
             about = replace(about, unseen=why) if node == NodeKind() else replace(about, not_yet=why)
         about = _with_kernels(about, image, launch, paths)
+        if launch.knows_python and not (paths.torch or launch.not_yet):
+            about = _with_other_pytorch(about, image, launch)
         return facts | {SETTINGS: settings, IMAGE: Found(image.reference, details=about.stored())}
 
 
@@ -75,15 +77,17 @@ def _with_kernels(about: PlannedImage, image: Image, launch: Launch, paths: GpuL
             about = replace(about, kernels=(*about.kernels, Kernels(name, path, library.gpu_code)))
         else:
             about = replace(about, unseen=about.unseen or f"{shown(path)} is damaged, or has no table of sections")
-    if paths.torch or launch.not_yet or not launch.knows_python:
-        return about
+    return about
+
+
+def _with_other_pytorch(about: PlannedImage, image: Image, launch: Launch) -> PlannedImage:
+    """What the image has instead, where the job's Python has no PyTorch for GPUs."""
     if others := image.folders_with("libtorch_cuda.so"):
         why = f"the Python on PATH has no PyTorch for GPUs, and the job may use the one in {shown(others[0])}"
         return replace(about, not_yet=about.not_yet or why)
-    for_cpus = [folder for folder in image.folders_with("libtorch_cpu.so") if not launch.is_mounted(folder)]
-    return replace(
-        about, kernels=(*about.kernels, *(Kernels("PyTorch", each, lacks_cuda=True) for each in for_cpus[:1]))
-    )
+    if for_cpus := [folder for folder in image.folders_with("libtorch_cpu.so") if not launch.is_mounted(folder)]:
+        return replace(about, kernels=(*about.kernels, Kernels("PyTorch", for_cpus[0], lacks_cuda=True)))
+    return about
 
 
 def _of_wheels(facts: dict[str, Fact]) -> dict[str, Fact]:
